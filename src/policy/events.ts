@@ -1,0 +1,52 @@
+import type { RefusalCode } from "./refusals.ts";
+
+export const OUTCOMES = ["running", "ok", "tool_error", "failed", "cut", "cancelled", "unknown"] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+/** How an allowed call ended. */
+export interface Ending {
+  outcome: Outcome;
+  durationMs?: number;
+  /** The refusal that the agent got in place of a result. */
+  error?: RefusalCode;
+}
+
+interface EventBase {
+  /** Counts a tenant's events from 1, without gaps. */
+  seq: number;
+  at: string;
+  revision: number;
+  user?: string;
+  agent?: string;
+  server?: string;
+  tool?: string;
+  version?: string;
+  revocation?: string;
+  approval?: string;
+}
+
+export interface CallEvent extends EventBase, Partial<Ending> {
+  kind: "call";
+  callId: string;
+  user: string;
+  key?: string;
+  method: string;
+  /** A prompt's name or a resource's URI. */
+  name?: string;
+  decision: "allowed" | RefusalCode;
+  rule?: string;
+  traceparent?: string;
+  /** JSON text, for a tenant that asks for it. */
+  arguments?: string;
+}
+
+export interface ChangeEvent extends EventBase {
+  kind: "change";
+  /** As `revocation.create` or `config.put`. */
+  action: string;
+  by: string;
+  /** For operators only. */
+  details?: Record<string, unknown>;
+}
+
+export type AuditEvent = CallEvent | ChangeEvent;

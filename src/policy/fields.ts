@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { checkCondition } from "./condition.ts";
+
+export const textField = z.string().min(1, "This must not be empty.").max(512);
+
+export const TENANT_NAME = /^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$/;
+
+/** The name of a tenant, template, secret or version. */
+export const nameField = z
+  .string()
+  .regex(/^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/, "Use up to 64 letters, digits, dots, dashes and underscores.");
+
+/** No double or trailing underscore, so that `server__tool` splits in one way only. */
+export const serverNameField = z
+  .string()
+  .max(32)
+  .regex(/^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$/, "Use letters and digits, with single dashes or underscores between them.");
+
+/** Its shape only. Whether a gateway may reach it is for `urlFault`. */
+export const urlField = z.url({ protocol: /^https?$/, error: "Give a whole URL that starts with https://." }).max(2048);
+
+export const timeField = z.iso.datetime({
+  offset: true,
+  error: "Give a time with its zone, as in 2030-01-31T12:00:00Z.",
+});
+
+export const conditionField = z.string().check((context) => {
+  const mistake = checkCondition(context.value);
+  if (!mistake) return;
+  context.issues.push({
+    code: "custom",
+    input: context.value,
+    message: `${mistake.message} (at position ${mistake.position})`,
+    params: { position: mistake.position },
+  });
+});
+
+export function isoTime(milliseconds: number): string {
+  return new Date(milliseconds).toISOString();
+}

@@ -1,0 +1,161 @@
+// Reading and editing JSON as text. Parsing and printing would round 64-bit integers, so values
+// that Callgate does not need stay the text that they arrived as. Every function here takes text
+// that JSON.parse has already accepted.
+
+/** The members of an object, each value as its own JSON text. */
+export type Members = Map<string, string>;
+
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const COMMA = 0x2c;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+const OPEN_BRACKET = 0x5b;
+const CLOSE_BRACKET = 0x5d;
+const SPACE = 0x20;
+
+function skipSpace(text: string, from: number): number {
+  let at = from;
+  while (text.charCodeAt(at) <= SPACE) at++;
+  return at;
+}
+
+function endOfString(text: string, open: number): number {
+  let close = open;
+  for (;;) {
+    close = text.indexOf('"', close + 1);
+    let before = close - 1;
+    while (text.charCodeAt(before) === BACKSLASH) before--;
+    if ((close - before) % 2 === 1) return close + 1;
+  }
+}
+
+/** Where the value that begins at `start` ends, or -1 if it is nested deeper than `maxDepth`. */
+function endOfValue(text: string, start: number, maxDepth: number = Infinity): number {
+  let depth = 0;
+  let at = start;
+  while (at < text.length) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) {
+      at = endOfString(text, at);
+      continue;
+    }
+    if (code === OPEN_BRACE || code === OPEN_BRACKET) {
+      if (++depth > maxDepth) return -1;
+    } else if (code === CLOSE_BRACE || code === CLOSE_BRACKET) {
+      if (depth-- === 0) break;
+    } else if (depth === 0 && (code === COMMA || code <= SPACE)) break;
+    at++;
+  }
+  return at;
+}
+
+export function isDeeperThan(text: string, maxDepth: number): boolean {
+  return text.length > 2 * maxDepth && endOfValue(text, skipSpace(text, 0), maxDepth) < 0;
+}
+
+/** An object's members in their order, duplicates included. Any other value has none. */
+export function entries(text: string | undefined): [key: string, value: string][] {
+  const found: [string, string][] = [];
+  if (text === undefined) return found;
+  let at = skipSpace(text, 0);
+  if (text.charCodeAt(at) !== OPEN_BRACE) return found;
+  do {
+    at = skipSpace(text, at + 1);
+    if (text.charCodeAt(at) !== QUOTE) break;
+    const keyEnd = endOfString(text, at);
+    const key = text.slice(at + 1, keyEnd - 1);
+    const start = skipSpace(text, skipSpace(text, keyEnd) + 1);
+    const end = endOfValue(text, start);
+    found.push([key.includes("\\") ? (JSON.parse(`"${key}"`) as string) : key, text.slice(start, end)]);
+    at = skipSpace(text, end);
+  } while (text.charCodeAt(at) === COMMA);
+  return found;
+}
+
+/** Of duplicate keys the last one counts, as in JSON.parse. */
+export function members(text: string | undefined): Members {
+  return new Map(entries(text));
+}
+
+/** An array's elements. Any other value has none. */
+export function elements(text: string | undefined): string[] {
+  const found: string[] = [];
+  if (text === undefined) return found;
+  let at = skipSpace(text, 0);
+  if (text.charCodeAt(at) !== OPEN_BRACKET) return found;
+  do {
+    const start = skipSpace(text, at + 1);
+    const end = endOfValue(text, start);
+    if (end === start) break;
+    found.push(text.slice(start, end));
+    at = skipSpace(text, end);
+  } while (text.charCodeAt(at) === COMMA);
+  return found;
+}
+
+export function objectText(fields: Iterable<[key: string, value: string]>): string {
+  let text = "";
+  for (const [key, value] of fields) text += `${text ? "," : ""}${JSON.stringify(key)}:${value}`;
+  return `{${text}}`;
+}
+
+/** The object with these members set to these JSON texts, or removed where the text is undefined. */
+export function withMembers(text: string | undefined, changes: Record<string, string | undefined>): string {
+  const fields = members(text);
+  for (const [key, value] of Object.entries(changes)) {
+    if (value === undefined) fields.delete(key);
+    else fields.set(key, value);
+  }
+  return objectText(fields);
+}
+
+/** The value with every string at `path` changed. A `*` in the path stands for each element of an array. */
+export function mapStrings(text: string, path: readonly string[], change: (value: string) => string): string {
+  const [step, ...rest] = path;
+  if (step === undefined) {
+    const value = stringOf(text);
+    return value === undefined ? text : JSON.stringify(change(value));
+  }
+  if (step === "*") {
+    return text.startsWith("[") ? `[${elements(text).map((element) => mapStrings(element, rest, change))}]` : text;
+  }
+  const fields = members(text);
+  const inner = fields.get(step);
+  return inner === undefined ? text : objectText(fields.set(step, mapStrings(inner, rest, change)));
+}
+
+export function stringOf(text: string | undefined): string | undefined {
+  return text?.charCodeAt(0) === QUOTE ? (JSON.parse(text) as string) : undefined;
+}
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Go's decoder, among others, matches keys without regard to case, and takes `ſ` for `s` and the Kelvin sign for `k`. */
+export function foldKey(key: string): string {
+  return key.toUpperCase().toLowerCase();
+}
+
+/**
+ * One spelling for equal values: keys sorted, no white space, strings and short numbers as RFC 8785 prints them.
+ * Long numbers keep their digits, and keys that some reader takes for one key keep their order,
+ * so two texts that any upstream reads differently never become the same.
+ */
+export function canonical(json: string): string {
+  const text = json.trim();
+  switch (text.charCodeAt(0)) {
+    case OPEN_BRACE:
+      return objectText(
+        entries(text)
+          .map(([key, value]) => ({ key, folded: foldKey(key), value: canonical(value) }))
+          .toSorted((a, b) => Number(a.folded > b.folded) - Number(a.folded < b.folded))
+          .map(({ key, value }): [string, string] => [key, value]),
+      );
+    case OPEN_BRACKET:
+      return `[${elements(text).map(canonical)}]`;
+    default:
+      return /^("|[-\d.]{1,15}$)/.test(text) ? JSON.stringify(JSON.parse(text)) : text;
+  }
+}
