@@ -3,6 +3,9 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.{ts,tsx}"],
+    globalSetup: "test/support/global-setup.ts",
+    setupFiles: "test/support/setup.ts",
+    silent: "passed-only",
     // Generous, because they only bound a failure: tests poll, and the benchmark checks speed.
     testTimeout: 60_000,
     hookTimeout: 90_000,
