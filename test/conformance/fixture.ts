@@ -8,9 +8,10 @@ import {
   McpServer,
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
+import { onStop } from "../support/cleanup.ts";
+import { serve } from "../support/http.ts";
 import { addPrompts, addResources, addTools, fromUser, say, text, tool } from "./content.ts";
 import { addInput, states } from "./input.ts";
-import { listen } from "./listen.ts";
 import { createTasks } from "./tasks.ts";
 
 /**
@@ -78,13 +79,7 @@ export async function startFixture() {
     return older ? serveSession(request) : modern.fetch(request);
   }
 
-  const http = await listen(toNodeHandler({ fetch: route }));
-  return {
-    urls: { both: `${http.origin}/both`, older: `${http.origin}/older` },
-    async close() {
-      http.close();
-      tasks.close();
-      await Promise.all([modern.close(), ...[...sessions.values()].map((session) => session.close())]);
-    },
-  };
+  onStop(() => Promise.all([modern, ...sessions.values()].map((each) => each.close())));
+  const { origin } = await serve(toNodeHandler({ fetch: route }));
+  return { both: `${origin}/both`, older: `${origin}/older` };
 }

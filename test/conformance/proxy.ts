@@ -1,6 +1,6 @@
 import { request } from "node:http";
 import { pipeline } from "node:stream";
-import { listen } from "./listen.ts";
+import { serve } from "../support/http.ts";
 
 /**
  * The suite cannot send a credential and the gateway has no open mode, so this adds one.
@@ -8,7 +8,7 @@ import { listen } from "./listen.ts";
  */
 export function startProxy(target: string, credential: string) {
   const { hostname, port } = new URL(target);
-  return listen((incoming, outgoing) => {
+  return serve((incoming, outgoing) => {
     const headers = [...incoming.rawHeaders, "Authorization", `Bearer ${credential}`];
     const { method, url: path } = incoming;
     const forwarded = request({ hostname, port, method, path, headers, agent: false }, (answer) => {

@@ -1,7 +1,9 @@
 // node test/conformance/run.ts [--direct] [--verbose] [--only 2026-07-28]
 // Runs the official server suite through the gateway, or with --direct against the fixture alone.
 import { parseArgs } from "node:util";
+import { stopAll } from "../support/cleanup.ts";
 import { startFixture } from "./fixture.ts";
+import { startFront } from "./front.ts";
 import { runSuite, type Scenario } from "./suite.ts";
 
 const { values: flags } = parseArgs({
@@ -35,16 +37,10 @@ function report(title: string, scenarios: Scenario[]) {
   if (scenarios.some((scenario) => (scenario.required ? !passed(scenario) : failed(scenario)))) process.exitCode = 1;
 }
 
-const fixture = await startFixture();
 try {
-  const front = flags.direct ? undefined : await (await import("./front.ts")).startFront(fixture.urls);
-  try {
-    for (const { revision, server, title } of RUNS) {
-      report(title, await runSuite(front?.urlOf(server) ?? fixture.urls[server], revision));
-    }
-  } finally {
-    await front?.close();
-  }
+  const upstreams = await startFixture();
+  const urls = flags.direct ? upstreams : await startFront(upstreams);
+  for (const { revision, server, title } of RUNS) report(title, await runSuite(urls[server], revision));
 } finally {
-  await fixture.close();
+  await stopAll();
 }

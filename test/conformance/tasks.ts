@@ -2,6 +2,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { acceptedContent, inputRequired, type McpServer } from "@modelcontextprotocol/server";
 import { declaresTasksExtension, InMemoryTaskStore, TasksExtension } from "@modelcontextprotocol/server/ext/tasks";
 import { z } from "zod";
+import { onStop } from "../support/cleanup.ts";
 import { say, tool } from "./content.ts";
 import { ask, askName } from "./input.ts";
 
@@ -51,5 +52,6 @@ export function createTasks() {
     });
   }
 
-  return { extension, addTo, close: () => store.close() };
+  onStop(() => store.close());
+  return { extension, addTo };
 }
