@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { checkCondition, evaluateCondition, readArguments, readsArguments } from "../src/policy/condition.ts";
@@ -241,5 +242,17 @@ describe("cost", () => {
     expect(evaluateCondition("args.a.all(x, args.a.all(y, true))", args, alice)).toBeUndefined();
     expect(evaluateCondition(source, args, alice)).toBe(true);
     expect(evaluateCondition(source, readArguments(numbers(1000), 10_000), alice)).toBeUndefined();
+  });
+});
+
+describe("docs/conditions.md", () => {
+  const page = readFileSync(new URL("../docs/conditions.md", import.meta.url), "utf8");
+  const rows = [...page.matchAll(/^\| `(.+?)` +\| `(\{.*?)` +\| (true|false|none) /gm)];
+  table(rows.map(([, source, json, answer]) => [source, json, answer === "none" ? undefined : answer === "true"]));
+
+  test("a full budget covers what the page says", () => {
+    expect(evaluate("args.a.all(n, n <= 5)", JSON.stringify({ a: Array(20_000).fill(1) }))).toBe(true);
+    expect(evaluate("args.a.contains('y')", JSON.stringify({ a: "x".repeat(4 << 20) }))).toBe(false);
+    expect(evaluate("args.a.matches('(?i)drop +table')", JSON.stringify({ a: "x".repeat(50_000) }))).toBe(false);
   });
 });
