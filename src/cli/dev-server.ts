@@ -1,0 +1,47 @@
+import type { DevOptions } from "./commands/dev.ts";
+import { DEMO_MCP, DEMO_TENANT, prepareDemoTenant } from "./demo-tenant.ts";
+import { startDemoUpstream } from "./demo-upstream.ts";
+import { openLocalGateway } from "./local-gateway.ts";
+
+/** Returns once the gateway serves, which it then does until the process is told to stop. */
+export async function serveLocally({ port, state, demo }: DevOptions): Promise<void> {
+  const serve = openLocalGateway(state);
+  console.error("Starting Callgate...");
+
+  // Migrated and prepared on another port first, so that whoever waits for the real one finds everything ready.
+  const preparing = await serve(0);
+  const key = demo ? await prepareDemoTenant(preparing, (await startDemoUpstream()).url, state) : undefined;
+  await preparing.stop();
+  const { url, token } = await serve(port);
+
+  // A token from the environment may be a real one, and this output may be a log.
+  const shownToken = process.env.CALLGATE_ADMIN_TOKEN ? "$CALLGATE_ADMIN_TOKEN" : token;
+  console.log(`
+Callgate is serving at ${url}
+
+  State        ${state}
+  Admin token  ${shownToken}${key === undefined ? "" : demoGuide(url, shownToken, key)}
+
+Press Ctrl-C to stop.`);
+}
+
+function demoGuide(url: string, token: string, key: string): string {
+  const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "desk__list_tickets", arguments: {} } };
+  const revocation = { server: "desk", user: "alice", reason: "trying it out" };
+  const json = "-H 'Content-Type: application/json'";
+  const asAdmin = `-H "Authorization: Bearer ${token}"`;
+  return `
+  MCP URL      ${url}${DEMO_MCP}
+  API key      ${key}
+
+Call a tool as alice's agent:
+  curl ${url}${DEMO_MCP} -H 'Authorization: Bearer ${key}' ${json} -H 'Accept: application/json, text/event-stream' -d '${JSON.stringify(call)}'
+
+Revoke her access, then make the same call again:
+  curl ${url}${DEMO_TENANT}/revocations ${asAdmin} ${json} -d '${JSON.stringify(revocation)}'
+
+Read the audit:
+  curl '${url}${DEMO_TENANT}/audit?user=alice' ${asAdmin}
+
+A revocation outlasts a restart. To lift it, send DELETE to ${DEMO_TENANT}/revocations/<id>.`;
+}

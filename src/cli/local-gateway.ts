@@ -1,0 +1,30 @@
+import { send, type Access } from "./admin-request.ts";
+import { claimState, loadSecrets } from "./local-state.ts";
+import { startRuntime, type Runtime } from "./runtime.ts";
+
+export type LocalGateway = Access & { stop: () => Promise<void> };
+
+/** Claims a state folder, and returns a function that serves it on a port. The environment's secrets win. */
+export function openLocalGateway(state: string): (port: number) => Promise<LocalGateway> {
+  claimState(state);
+  const stored = loadSecrets(state);
+  const token = process.env.CALLGATE_ADMIN_TOKEN || stored.adminToken;
+  const vars = {
+    CALLGATE_ADMIN_TOKEN: token,
+    CALLGATE_ENCRYPTION_KEY: process.env.CALLGATE_ENCRYPTION_KEY || stored.encryptionKey,
+  };
+  // Miniflare ends workerd when the process exits. Left to it, a requested stop would exit as a failure.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => process.exit(0));
+
+  return async (port) => {
+    const runtime: Runtime = await startRuntime({ state, ports: [port], vars }).catch((error: unknown) => {
+      if (!/address already in use/i.test(String(error))) throw error;
+      throw new Error(`Port ${port} is in use. Choose another with --port.`);
+    });
+    const gateway = { url: runtime.urls[0] as string, token, stop: () => runtime.miniflare.dispose() };
+    const health = await send(gateway, "GET", "/healthz");
+    const explanation = await health.text();
+    if (!health.ok) throw new Error(`The gateway cannot serve: ${explanation}`);
+    return gateway;
+  };
+}
