@@ -25,12 +25,11 @@ const SOURCES = ["src/**/*.*", "migrations/*.sql", "wrangler.toml", "tsconfig.js
 
 /** The production bundle, built only if a source has changed since the last time. */
 export async function loadBundle(): Promise<Bundle> {
+  const built = existsSync(BUNDLE_FILE) ? (JSON.parse(readFileSync(BUNDLE_FILE, "utf8")) as Bundle) : undefined;
+  // An installed package comes with its bundle, and its folder may be read-only.
+  if (built !== undefined && !import.meta.filename.endsWith(".ts")) return built;
   const digest = digestSources();
-  if (existsSync(BUNDLE_FILE)) {
-    const built = JSON.parse(readFileSync(BUNDLE_FILE, "utf8")) as Bundle;
-    if (built.digest === digest) return built;
-  }
-  return build(digest);
+  return built?.digest === digest ? built : build(digest);
 }
 
 function digestSources(): string {

@@ -1,9 +1,9 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { Client, StreamableHTTPClientTransport, type CallToolResult } from "@modelcontextprotocol/client";
+import { readRefusal } from "../client/refusal.ts";
 import type { CallEvent } from "../policy/events.ts";
-import { DENIAL_KEY, type Denial } from "../policy/refusals.ts";
 import { read, send } from "./admin-request.ts";
 import { DEMO_CONNECTIONS, DEMO_MCP, DEMO_TENANT, prepareDemoTenant } from "./demo-tenant.ts";
 import { startDemoUpstream } from "./demo-upstream.ts";
@@ -15,12 +15,11 @@ function show(text: string): void {
   console.log(text.replaceAll(/^/gm, "   "));
 }
 
-/** Calls as a harness would: shows the answer, and returns the refusal if that is what it is. */
-async function closeTicket(agent: Client, id: number): Promise<Denial | undefined> {
+async function closeTicket(agent: Client, id: number): Promise<CallToolResult> {
   const result = await agent.callTool({ name: TOOL, arguments: { id } });
   show(`> ${TOOL} ${JSON.stringify({ id })}`);
   for (const block of result.content) if (block.type === "text") show(`< ${block.text}`);
-  return result._meta?.[DENIAL_KEY] as Denial | undefined;
+  return result;
 }
 
 /** Everything shown is read from a real gateway, and the story fails if a step does not go as it says. */
@@ -48,7 +47,7 @@ export async function tellStory(): Promise<void> {
   show(`DELETE ${DEMO_CONNECTIONS}/desk, acknowledged at revision ${removal.revision}`);
 
   console.log("\n4. The agent still has the tool in its list, and calls it on the same connection.");
-  const denial = await closeTicket(agent, 2);
+  const denial = readRefusal(await closeTicket(agent, 2), TOOL)?.denial;
   if (denial?.retry !== "never" || upstream.callsSeen() !== 1) throw new Error("The stale call was not refused.");
   show(`The refusal says code "${denial.code}" and retry "${denial.retry}", so the agent does not retry.`);
   show(`Calls that reached the help desk: ${upstream.callsSeen()}, from before the removal.`);

@@ -4,12 +4,14 @@ import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../src/cli/wrangler.ts";
 import { onStop } from "./cleanup.ts";
 
-type Options = { cwd?: string; env?: Record<string, string>; input?: string };
+type Options = { cwd?: string; env?: Record<string, string>; input?: string; program?: string };
+
+const MAIN = join(PACKAGE_ROOT, "src/cli/main.ts");
 
 /** Starts the `callgate` command, with none of the developer's own CALLGATE_ variables. `output` grows as it prints. */
-export function startCommand(args: string[], { cwd, env, input = "" }: Options = {}) {
+export function startCommand(args: string[], { cwd, env, input = "", program = MAIN }: Options = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("CALLGATE_"));
-  const child = spawn(process.execPath, [join(PACKAGE_ROOT, "src/cli/main.ts"), ...args], {
+  const child = spawn(process.execPath, [program, ...args], {
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
   });
