@@ -4,7 +4,7 @@ import type { Agent } from "../support/agent.ts";
 import { parseJson } from "../support/http.ts";
 import { denialOf } from "../support/outcome.ts";
 import { expectedText, type Tool } from "./upstream.ts";
-import { bodyText, FILLER, LARGE, readMessages, writeMessage } from "./wire.ts";
+import { bodyText, FILLER, LARGE, messageReader, writeMessage } from "./wire.ts";
 
 /** One connection, which makes its next call as soon as the last is answered. */
 export type Caller = {
@@ -45,7 +45,8 @@ async function call(caller: Caller, done: () => boolean) {
   );
   const head = `POST ${pathname} HTTP/1.1\r\n${headers.join("")}`;
 
-  const socket = connect({ host: hostname, port: Number(port), timeout: STALL_MS });
+  const onread = messageReader(receive);
+  const socket = connect({ host: hostname, port: Number(port), timeout: STALL_MS, noDelay: true, onread });
   await once(socket, "connect");
   const tally: Tally = { results: 0, refusals: 0, latencies: [], perSecond: 0 };
   const start = performance.now();
@@ -62,7 +63,8 @@ async function call(caller: Caller, done: () => boolean) {
   socket.on("error", reject);
   socket.on("timeout", () => reject(new Error(`No answer from ${agent.url} in ${STALL_MS} ms`)));
   socket.on("close", () => reject(new Error(`${agent.url} closed a connection`)));
-  readMessages(socket, (answerHead, body) => {
+
+  function receive(answerHead: string, body: Buffer) {
     tally.latencies.push(performance.now() - sentAt);
     const text = bodyText(body, LARGE.result);
     const kind = answerHead.startsWith("HTTP/1.1 200") ? classify(text, n, caller) : undefined;
@@ -71,7 +73,8 @@ async function call(caller: Caller, done: () => boolean) {
     tally[kind]++;
     if (!done()) return send();
     resolve({ ...tally, perSecond: (tally.latencies.length / (performance.now() - start)) * 1000 });
-  });
+  }
+
   send();
   return promise.finally(() => socket.destroy());
 }

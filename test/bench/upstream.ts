@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createServer, type AddressInfo, type Socket } from "node:net";
+import { createServer, Socket, type AddressInfo } from "node:net";
 import { onStop } from "../support/cleanup.ts";
 import { VERSIONS, type Era } from "../support/protocol.ts";
-import { bodyText, FILLER, LARGE, readMessages, writeMessage } from "./wire.ts";
+import { bodyText, FILLER, LARGE, messageReader, writeMessage } from "./wire.ts";
 
 export type Flavour = { era?: Era; sse?: boolean; tools?: number };
 
@@ -45,7 +45,7 @@ export async function startBenchUpstream() {
       `/${era}/${sse ? "sse" : "json"}/${tools}`,
   };
 
-  function handle(socket: Socket, head: string, body: Buffer[]) {
+  function handle(socket: Socket, head: string, body: Buffer) {
     const [, era, framing, tools] = head.slice(0, head.indexOf(" HTTP/")).split("/");
     if (!head.startsWith("POST")) return writeMessage(socket, "HTTP/1.1 405 Method Not Allowed\r\n", "");
     const { id, method, params } = JSON.parse(bodyText(body, LARGE.argument));
@@ -73,11 +73,13 @@ export async function startBenchUpstream() {
     else reply(answer, name === "download" ? LARGE.result : undefined);
   }
 
-  const server = createServer((socket) => {
+  const server = createServer({ pauseOnConnect: true, noDelay: true }, (accepted) => {
+    // Node has `onread` only for sockets that the program makes, so one is made around the accepted connection.
+    const onread = messageReader((head, body) => handle(socket, head, body));
+    const socket: Socket = new Socket({ handle: (accepted as any)._handle, onread } as object);
     sockets.add(socket);
     // A cut call resets its connection.
     socket.on("error", () => {}).on("close", () => sockets.delete(socket));
-    readMessages(socket, (head, body) => handle(socket, head, body));
   });
   await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
   onStop(() => {

@@ -3,24 +3,27 @@ import type { Socket } from "node:net";
 // The load generator and the upstream share one core. On node:http they would saturate it near a bare proxy's rate,
 // and every contender would look alike, so they read HTTP/1.1 straight from the socket.
 
+// Buffers are reused, because collecting a fresh one for every read costs more than a proxy spends on large bodies.
+const READ_BUFFER = Buffer.alloc(256 * 1024);
 const EMPTY = Buffer.alloc(0);
 
-/** Calls back with the head and body of each HTTP message that arrives. */
-export function readMessages(socket: Socket, onMessage: (head: string, body: Buffer[]) => void) {
-  let rest: Buffer = EMPTY;
+/** A socket's `onread` option that calls back with each HTTP message. The body is good until the callback returns. */
+export function messageReader(onMessage: (head: string, body: Buffer) => void) {
+  let rest = EMPTY;
   let head: string | undefined;
-  let parts: Buffer[] = [];
+  let body = EMPTY;
+  let filled = 0;
   let chunked = false;
   let owed = 0;
 
   function finish() {
-    const [wholeHead, body] = [head!, parts];
+    onMessage(head!, body.subarray(0, filled));
     head = undefined;
-    parts = [];
-    onMessage(wholeHead, body);
+    filled = 0;
   }
 
-  socket.setNoDelay(true).on("data", (arrived: Buffer) => {
+  function callback(length: number) {
+    const arrived = READ_BUFFER.subarray(0, length);
     const data = rest.length > 0 ? Buffer.concat([rest, arrived]) : arrived;
     let at = 0;
     while (at < data.length) {
@@ -33,10 +36,11 @@ export function readMessages(socket: Socket, onMessage: (head: string, body: Buf
         owed = Number(/\ncontent-length: (\d+)/i.exec(head)?.[1] ?? 0);
         if (!chunked && owed === 0) finish();
       } else if (owed > 0) {
-        const part = data.subarray(at, at + owed);
-        parts.push(part);
-        at += part.length;
-        owed -= part.length;
+        if (body.length < filled + owed) body = Buffer.concat([body], 2 * (filled + owed));
+        const copied = data.copy(body, filled, at, Math.min(data.length, at + owed));
+        filled += copied;
+        at += copied;
+        owed -= copied;
         if (!chunked && owed === 0) finish();
       } else {
         // The search starts past the line break that ends the chunk before.
@@ -49,8 +53,11 @@ export function readMessages(socket: Socket, onMessage: (head: string, body: Buf
         if (size === 0) finish();
       }
     }
-    rest = at === data.length ? EMPTY : data.subarray(at);
-  });
+    rest = at === data.length ? EMPTY : Buffer.from(data.subarray(at));
+    return true;
+  }
+
+  return { buffer: READ_BUFFER, callback };
 }
 
 /** Writes a message whose body is `text`, with its FILLER mark replaced by `filler`. */
@@ -72,25 +79,10 @@ const filler = (bytes: number) => Buffer.from(LINE.repeat(Math.floor(bytes / LIN
 /** The inside of a long JSON string, with escapes as often as prose has them. */
 export const LARGE = { argument: filler(1e6), result: filler(5e6) };
 
-const ENVELOPE_BYTES = 2048;
-
-/**
- * The body as text, with `filler` checked byte for byte and put back to its mark. Joining and parsing megabytes would
- * cost more than a proxy spends on them.
- */
-export function bodyText(body: Buffer[], filler: Buffer) {
-  const length = body.reduce((total, part) => total + part.length, 0);
-  if (length < filler.length) return (body.length === 1 ? body[0] : Buffer.concat(body)).toString();
-  const opening = Buffer.concat(body, ENVELOPE_BYTES);
-  const start = opening.indexOf(LINE);
-  if (start < 0) return opening.toString();
-  let text = opening.toString("utf8", 0, start) + FILLER;
-  let offset = -start;
-  for (const part of body) {
-    const [from, to] = [Math.max(0, -offset), Math.min(part.length, filler.length - offset)];
-    if (from < to && part.compare(filler, offset + from, offset + to, from, to) !== 0) return opening.toString();
-    text += part.toString("utf8", Math.max(0, to));
-    offset += part.length;
-  }
-  return text;
+/** The body as text, with `filler` checked byte for byte and put back to its mark, which is far cheaper to parse. */
+export function bodyText(body: Buffer, filler: Buffer) {
+  const start = body.length < filler.length ? -1 : body.indexOf(LINE);
+  const end = start + filler.length;
+  if (start < 0 || !body.subarray(start, end).equals(filler)) return body.toString();
+  return body.toString("utf8", 0, start) + FILLER + body.toString("utf8", end);
 }
