@@ -38,6 +38,8 @@ export async function latency(upstream: BenchUpstream) {
 const againstBare = (label: string, workload: Workload) => async (upstream: BenchUpstream) => {
   const [floor, ours] = await compare(upstream, [await bare(upstream, workload), await callgate(upstream, workload)]);
   report(`${label}: callgate / bare`, ours.rate / floor.rate, "x", { atLeast: 0.6 });
+  // With large bodies the harness can hold bare back, which flatters the ratio above but not this one.
+  report(`${label}: calls per CPU second, callgate / bare`, floor.cpu / ours.cpu, "x");
 };
 
 export const sse = againstBare("SSE answers", { sse: true });
