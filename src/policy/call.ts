@@ -45,7 +45,7 @@ export interface State extends Policy {
   isConnected(endpoint: Endpoint, user: string): boolean;
   /** Milliseconds until this limit has room for one more call of this caller; 0 if it has. */
   quotaWait(limit: LimitRule, caller: Caller, now: number): number;
-  approval(rule: ApprovalRule, caller: Caller, call: Call, now: number): ApprovalState | undefined;
+  approval(rule: ApprovalRule, caller: Caller, call: Call): ApprovalState | undefined;
   /** Why calls to this upstream are refused without trying, if they are. */
   outage(endpoint: Endpoint, user: string): "upstream_unavailable" | "upstream_rejected" | undefined;
 }
@@ -72,6 +72,8 @@ export interface Refused extends Partial<Judged> {
   /** Every revocation that covers the call, oldest first. */
   revocations?: RevocationRule[];
   retryAfterMs?: number;
+  /** One more sentence for the agent. */
+  note?: string;
   approval?: { rule: ApprovalRule; state?: ApprovalState };
 }
 

@@ -17,8 +17,10 @@ export interface Item {
   json: string;
   /** For a tool, of the fields that a model or a person reads; otherwise of the whole definition. */
   digest: string;
-  /** The upstream lists it only for a client with these abilities. */
-  needs?: Ability[];
+  /** The upstream lists it only for a client that has all the abilities in one of these sets. */
+  needs?: Ability[][];
+  /** Its output schema is not an object's, which only 2026-07-28 allows. */
+  looseOutput?: boolean;
   headerParams?: HeaderParam[];
   /** The `ui://` resource that shows this tool's results. */
   ui?: string;

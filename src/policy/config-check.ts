@@ -42,14 +42,20 @@ function serverFaults(name: string, server: ServerConfig): Fault[] {
   server.pins?.forEach(({ version, when }, index) => {
     checkVersion(`pins[${index}].version`, version);
     if (when === undefined || !readsArguments(when)) return;
-    faults.push({ field: `${at}.pins[${index}].when`, message: "A pin also decides what is listed, so it cannot read args." });
+    faults.push({
+      field: `${at}.pins[${index}].when`,
+      message: "A pin also decides what is listed, so it cannot read args.",
+    });
   });
   const taken = new Set<string>();
   for (const [tool, alias] of Object.entries(server.aliases ?? {})) {
     const field = `${at}.aliases.${tool}`;
     if (taken.has(alias)) faults.push({ field, message: "Another tool has this alias. Choose a different one." });
     if (`${name}__${alias}`.length > EXPOSED_LENGTH) {
-      faults.push({ field, message: `With "${name}__" in front, this is over ${EXPOSED_LENGTH} characters. Shorten it.` });
+      faults.push({
+        field,
+        message: `With "${name}__" in front, this is over ${EXPOSED_LENGTH} characters. Shorten it.`,
+      });
     }
     taken.add(alias);
   }
@@ -67,7 +73,9 @@ function ruleFaults(config: Config): Fault[] {
       }
       const exposed = toolPatterns(rule).find((pattern) => kind === "grants" && pattern.startsWith(`${rule.server}__`));
       if (exposed) {
-        return [{ field: `${at}.tool`, message: `Leave out "${rule.server}__": a grant uses the upstream's own name.` }];
+        return [
+          { field: `${at}.tool`, message: `Leave out "${rule.server}__": a grant uses the upstream's own name.` },
+        ];
       }
       if (rule.version === undefined) return [];
       const versions = (server ? [server] : [...servers.values()]).flatMap((each) => Object.keys(versionsOf(each)));

@@ -31,13 +31,21 @@ const serverSchema = z.strictObject({
 const approvalSchema = z.strictObject({
   ...selectorShape,
   approvers: z.strictObject({ user: whoShape.user, group: whoShape.group }).optional(),
-  seconds: z.int().positive().max(7 * DAY_SECONDS).optional().describe("How long a request, and then a yes, lasts."),
+  seconds: z
+    .int()
+    .positive()
+    .max(7 * DAY_SECONDS)
+    .optional()
+    .describe("How long a request, and then a yes, lasts."),
 });
 
 const limitSchema = z.strictObject({
   ...selectorShape,
   calls: z.int().positive().max(1_000_000),
-  seconds: z.int().positive().max(31 * DAY_SECONDS),
+  seconds: z
+    .int()
+    .positive()
+    .max(31 * DAY_SECONDS),
   per: z.enum(["user", "agent", "tenant"]).optional().describe("Who shares one allowance. The default is user."),
 });
 

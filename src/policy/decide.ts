@@ -17,7 +17,16 @@ interface Conditions {
   starved: boolean;
 }
 
-function conditionsOf(caller: Caller, call: Call): Conditions {
+/** How many conditions could read this call's arguments. They share one budget equally, so their order cannot matter. */
+function countConditions(state: State, caller: Caller, { target }: Located): number {
+  const rules = [state.grants, state.revocations, state.limits, state.approvals].flatMap((index): Rule[] =>
+    index.matching(caller, target),
+  );
+  return new Set(rules.flatMap(({ selector }) => selector.when ?? [])).size;
+}
+
+function conditionsOf(state: State, caller: Caller, at: Located): Conditions {
+  const { call } = at;
   let args: Arguments | undefined;
   const evaluate = (when: string, whenListing: boolean): boolean | null => {
     if (!readsArguments(when)) return evaluateCondition(when, undefined, caller) ?? null;
@@ -28,7 +37,7 @@ function conditionsOf(caller: Caller, call: Call): Conditions {
       conditions.starved = true;
       return null;
     }
-    args ??= readArguments(call.args);
+    args ??= readArguments(call.args, countConditions(state, caller, at));
     if (!Object.hasOwn(conditions.facts, when)) conditions.facts[when] = evaluateCondition(when, args, caller) ?? null;
     return conditions.facts[when] ?? null;
   };
@@ -73,7 +82,7 @@ function judgeAuthority(state: State, caller: Caller, at: Located, now: number, 
     // What is left are revocations of scopes. The call stands only if it also stands without them.
     const scopes = caller.scopes.filter((scope) => !covering.some(({ selector }) => selector.scope === scope));
     const lesser = { ...caller, scopes };
-    const without = conditionsOf(lesser, call);
+    const without = conditionsOf(state, lesser, at);
     grant = grants.find((each) => holdsScope(each.selector, lesser) && when.gives(each) && without.gives(each));
     if (!grant) return revoked(covering);
   }
@@ -106,7 +115,7 @@ function judgeStart(state: State, caller: Caller, allowed: Allowed, now: number,
   const approvals: ApprovalState[] = [];
   for (const rule of state.approvals.matching(caller, target).filter(applies)) {
     if (call.args === undefined) return { decision: "needs_arguments" };
-    const approval = state.approval(rule, caller, call, now);
+    const approval = state.approval(rule, caller, call);
     if (approval?.status !== "approved") {
       const decision = approval?.status === "denied" ? "approval_denied" : "approval_required";
       return { decision, ...judged, rule: rule.id, approval: { rule, state: approval } };
@@ -135,7 +144,7 @@ export function decide(state: State, caller: Caller, call: Call, now: number): V
   const at = locate(state, caller, call);
   if (!at) return { decision: "unknown_tool" };
 
-  const when = conditionsOf(caller, call);
+  const when = conditionsOf(state, caller, at);
   let verdict: Verdict = judgeAuthority(state, caller, at, now, when);
   if (verdict.decision === "unknown_tool") verdict = judgeAsApp(state, caller, at, now) ?? verdict;
   if (verdict.decision === "allowed" && call.stage === "new") verdict = judgeStart(state, caller, verdict, now, when);

@@ -9,6 +9,8 @@ export interface Ending {
   durationMs?: number;
   /** The refusal that the agent got in place of a result. */
   error?: RefusalCode;
+  /** The revocation that cut it. */
+  revocation?: string;
 }
 
 interface EventBase {
@@ -35,6 +37,8 @@ export interface CallEvent extends EventBase, Partial<Ending> {
   name?: string;
   decision: "allowed" | RefusalCode;
   rule?: string;
+  /** Any revocations beside `revocation` that refused it too. */
+  alsoRevokedBy?: string[];
   traceparent?: string;
   /** JSON text, for a tenant that asks for it. */
   arguments?: string;

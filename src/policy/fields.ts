@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { checkCondition } from "./condition.ts";
+import { invalid } from "./problem.ts";
 
 export const textField = z.string().min(1, "This must not be empty.").max(512);
 
@@ -14,7 +15,10 @@ export const nameField = z
 export const serverNameField = z
   .string()
   .max(32)
-  .regex(/^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$/, "Use letters and digits, with single dashes or underscores between them.");
+  .regex(
+    /^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$/,
+    "Use letters and digits, with single dashes or underscores between them.",
+  );
 
 /** Its shape only. Whether a gateway may reach it is for `urlFault`. */
 export const urlField = z.url({ protocol: /^https?$/, error: "Give a whole URL that starts with https://." }).max(2048);
@@ -37,4 +41,17 @@ export const conditionField = z.string().check((context) => {
 
 export function isoTime(milliseconds: number): string {
   return new Date(milliseconds).toISOString();
+}
+
+/** A caller as an operator or a trusted Worker states one. */
+export const callerShape = {
+  user: textField,
+  agent: textField.optional(),
+  groups: z.array(textField).max(1000).optional(),
+  scopes: z.array(textField).max(1000).optional(),
+};
+
+export function requireFuture(field: string, time: string | undefined): void {
+  if (time === undefined || Date.parse(time) > Date.now()) return;
+  throw invalid([{ field, message: "This time has passed. Give a later one, or leave it out." }]);
 }

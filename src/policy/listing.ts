@@ -56,7 +56,7 @@ export function list(
     if (!needs || !client) return true;
     const modern = state.catalogue(endpoint, caller.user)?.protocolVersion === MODERN_VERSION;
     const abilities = abilitiesOf(carriedCapabilities(client, modern));
-    return needs.every((need) => abilities.includes(need));
+    return needs.some((set) => set.every((need) => abilities.includes(need)));
   };
   // A tool that is kept listed while revoked must not show a definition that nobody has accepted.
   const isReviewed = ({ server, endpoint, item, verdict }: Listed): boolean =>

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Caller } from "./caller.ts";
 import { timeField } from "./fields.ts";
+import { invalid } from "./problem.ts";
 import type { Rule } from "./rule-index.ts";
 import { type Selector, selectorShape } from "./selector.ts";
 
@@ -33,5 +34,16 @@ export function isInForce({ expiresAt, issuedBefore }: RevocationRule, caller: C
 }
 
 export function selectorOf(input: RevocationInput): Selector {
-  return Object.fromEntries(Object.entries(input).filter(([key, value]) => key in selectorShape && value !== undefined));
+  return Object.fromEntries(
+    Object.entries(input).filter(([key, value]) => key in selectorShape && value !== undefined),
+  );
+}
+
+/** The selector of a revocation, which may be empty only on purpose. */
+export function requireSelector(input: RevocationInput): Selector {
+  const selector = selectorOf(input);
+  if (Object.keys(selector).length > 0 || input.issuedBefore !== undefined || input.all) return selector;
+  throw invalid([
+    { field: "all", message: 'This would revoke everything for everyone. Add "all": true if that is meant.' },
+  ]);
 }

@@ -16,9 +16,7 @@ export const selectorShape = {
     .regex(/^(\[[\da-f:]+\]|[^\s/:*]+)$/i, "Give the host name alone, as in mcp.example.com.")
     .toLowerCase()
     .optional(),
-  tool: z
-    .union([textField, z.array(textField).min(1).max(1000)], "Give a tool's name or a list of names.")
-    .optional(),
+  tool: z.union([textField, z.array(textField).min(1).max(1000)], "Give a tool's name or a list of names.").optional(),
   version: textField.optional(),
   scope: textField.optional(),
   when: conditionField.optional(),

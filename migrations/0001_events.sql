@@ -1,0 +1,6 @@
+CREATE TABLE events (
+  tenant TEXT NOT NULL,
+  seq INTEGER NOT NULL,
+  body TEXT NOT NULL,
+  PRIMARY KEY (tenant, seq)
+) WITHOUT ROWID;

@@ -1,0 +1,114 @@
+import type { Verdict } from "../policy/call.ts";
+import { decide } from "../policy/decide.ts";
+import { TIMES } from "../policy/limits.ts";
+import { logError } from "../log.ts";
+import { type Core, fence, within } from "./core.ts";
+import { resolve } from "./credentials.ts";
+import { abortUnwantedErrands } from "./errands.ts";
+import { type ChangeNote, record } from "./journal.ts";
+import { refusalOf } from "./refusal.ts";
+import { callsOf, type Report, type Running } from "./running.ts";
+import { notifyStreams } from "./streams.ts";
+import { taskCanceller } from "./tasks.ts";
+import { flag } from "./watch.ts";
+
+export interface InFlight {
+  finished: number;
+  cut: number;
+  unconfirmed: number;
+}
+
+/** The acknowledgement of a change. */
+export interface Committed {
+  revision: number;
+  inFlight: InFlight;
+}
+
+/**
+ * Runs writes as one transaction. Memory is changed along with storage, so if anything throws the
+ * object is reset, and starts again from what is durable.
+ */
+export function atomically<T>(core: Core, work: () => T): T {
+  try {
+    return core.ctx.storage.transactionSync(work);
+  } catch (error) {
+    logError("tenant.write_failed", error, core.meta.name);
+    core.ctx.abort("A write failed.");
+    throw error;
+  }
+}
+
+/** Decides a running call again, and orders it cut if it is now refused. Undefined: its credential is gone. */
+export function recheck(core: Core, call: Running): Verdict | undefined {
+  // A credential that merely expires while its call runs is no change, so it is judged as of the admission.
+  const party = resolve(core, call.party.credential, call.admittedAt);
+  const verdict = party && decide(core.state, party.caller, call.call, Date.now());
+  if (verdict?.decision === "allowed") return verdict;
+  if (verdict?.decision === "needs_arguments") call.doubted = true;
+  else {
+    const { revocation, note } = verdict ? refusalOf(core, verdict) : {};
+    call.refusal ??= { code: "revoked", revision: core.meta.revision, revocation, note };
+  }
+  flag(core, call);
+  return verdict;
+}
+
+/** Whether a call that was already ordered cut is this revocation's to wait for as well. */
+function isCoveredBy(revocation: string, verdict: Verdict | undefined): boolean {
+  if (verdict?.decision !== "revoked") return verdict?.decision === "needs_arguments" || !verdict;
+  return verdict.revocations?.some(({ id }) => id === revocation) ?? false;
+}
+
+/**
+ * Stops whatever the current state refuses, and waits to hear that it has stopped. `onStart` gets the
+ * count as it stands before the wait, while this is still the turn that made the change.
+ */
+export async function enforce(
+  core: Core,
+  revocation?: string,
+  onStart?: (inFlight: InFlight) => void,
+): Promise<Committed> {
+  const { revision } = core.meta;
+  const inFlight: InFlight = { finished: 0, cut: 0, unconfirmed: 0 };
+  const reports: Promise<void>[] = [];
+  for (const call of callsOf(core).running.values()) {
+    const wasCut = call.refusal !== undefined;
+    const verdict = recheck(core, call);
+    if (verdict?.decision === "allowed" || (wasCut && revocation && !isCoveredBy(revocation, verdict))) continue;
+    inFlight.unconfirmed++;
+    const reported = new Promise<Report>((waiter) => (call.waiters ??= []).push(waiter));
+    reports.push(
+      reported.then((how) => {
+        inFlight.unconfirmed--;
+        if (how !== "spared") inFlight[how]++;
+      }),
+    );
+  }
+  abortUnwantedErrands(core);
+  onStart?.({ ...inFlight });
+  notifyStreams(core, revocation);
+  if (reports.length > 0) await within(TIMES.acknowledge, Promise.all(reports));
+  return { revision, inFlight: { ...inFlight } };
+}
+
+/**
+ * The one way to change what `decide` reads. `apply` runs at once, in the transaction that records the change
+ * and with the new revision already set. It must not fail: check the input first.
+ */
+export async function commit(
+  core: Core,
+  change: ChangeNote,
+  apply: () => void,
+  onStart?: (inFlight: InFlight) => void,
+): Promise<Committed> {
+  const cancelRefusedTasks = taskCanceller(core);
+  atomically(core, () => {
+    core.meta.revision++;
+    apply();
+    fence(core);
+    record(core, change);
+  });
+  const revocation = change.action === "revocation.create" ? change.revocation : undefined;
+  const [committed] = await Promise.all([enforce(core, revocation, onStart), ...cancelRefusedTasks()]);
+  return committed;
+}

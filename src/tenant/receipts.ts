@@ -1,0 +1,136 @@
+import { LRUCache } from "lru-cache";
+import type { Caller } from "../policy/caller.ts";
+import { isoTime } from "../policy/fields.ts";
+import { TIMES } from "../policy/limits.ts";
+import { Problem } from "../policy/problem.ts";
+import { type Core, perTenant } from "./core.ts";
+import { activeRevocations, allRevocations, findRevocation, newestRevocation, type Revocation } from "./revocations.ts";
+import { sortable, table } from "./store.ts";
+import { tally } from "./tally.ts";
+
+/** What one agent of one user has done since a revocation. */
+export interface AgentReport {
+  agent: string | null;
+  user: string;
+  attempts: number;
+  lastAttemptAt: string | null;
+  /** When it was sent `list_changed`. Null for an agent that had no stream open. */
+  notifiedAt: string | null;
+  relistedAt: string | null;
+}
+
+export interface Receipt extends Revocation {
+  /** Calls that it selects and that the record shows as allowed while it held. Anything but 0 is a fault. */
+  allowedSince: number;
+  attemptsSince: number;
+  agents: AgentReport[];
+}
+
+export interface StaleAgent extends AgentReport {
+  revocation: string;
+  target: Revocation["target"];
+}
+
+type Who = Pick<Caller, "user" | "agent">;
+
+/** By revocation, user and agent. */
+const reports = table<Omit<AgentReport, "relistedAt">>("agent-report");
+const allowed = table<number>("allowed-since");
+/** By user, agent and revision: the first time that it listed its tools after each revocation. */
+const listings = table<string>("listing");
+
+const listedOf = perTenant(() => new LRUCache<string, number>({ max: 10_000 }));
+
+function updateReport(
+  core: Core,
+  id: string,
+  { user, agent }: Who,
+  update: (report: Omit<AgentReport, "relistedAt">) => void,
+): void {
+  const key = [id, user, agent ?? ""];
+  const report = reports.get(core, key) ?? {
+    agent: agent ?? null,
+    user,
+    attempts: 0,
+    lastAttemptAt: null,
+    notifiedAt: null,
+  };
+  update(report);
+  reports.put(core, key, report);
+}
+
+export function countAttempts(core: Core, id: string, who: Who, count: number, at: string): void {
+  updateReport(core, id, who, (report) => {
+    report.attempts += count;
+    report.lastAttemptAt = at;
+  });
+}
+
+export function noteNotified(core: Core, id: string, who: Who): void {
+  updateReport(core, id, who, (report) => (report.notifiedAt ??= isoTime(Date.now())));
+}
+
+export function countAllowed(core: Core, id: string, count: number): void {
+  allowed.put(core, [id], (allowed.get(core, [id]) ?? 0) + count);
+}
+
+export function noteListing(core: Core, { user, agent = "" }: Who): void {
+  const revision = newestRevocation(core);
+  const key = [user, agent, sortable(revision)];
+  const listed = listedOf(core);
+  if (revision === 0 || listed.get(`${user}/${agent}`) === revision) return;
+  listed.set(`${user}/${agent}`, revision);
+  const now = Date.now();
+  if (listings.get(core, key) === undefined) listings.put(core, key, isoTime(now), now + TIMES.usage);
+}
+
+function agentsOf(core: Core, { id, revision }: Revocation, user?: string): AgentReport[] {
+  return reports.values(core, user === undefined ? [id] : [id, user]).map((report) => {
+    const since = [...listings.entries(core, [report.user, report.agent ?? ""])].find(
+      ([key]) => Number(key[2]) >= revision,
+    );
+    return { ...report, relistedAt: since?.[1] ?? null };
+  });
+}
+
+/** With `user`, it counts that user's agents only. */
+export function receiptOf(core: Core, revocation: Revocation, user?: string): Receipt {
+  tally(core);
+  const agents = agentsOf(core, revocation, user);
+  const attemptsSince = agents.reduce((sum, { attempts }) => sum + attempts, 0);
+  return { ...revocation, allowedSince: allowed.get(core, [revocation.id]) ?? 0, attemptsSince, agents };
+}
+
+export function getReceipt(core: Core, id: string): Receipt {
+  const revocation = findRevocation(core, id);
+  if (!revocation) throw new Problem(404, "There is no such revocation. List the revocations to find its id.");
+  return receiptOf(core, revocation);
+}
+
+export interface ReceiptQuery {
+  status: Revocation["status"] | "all";
+  limit: number;
+  /** The revision to go on before. */
+  cursor?: number;
+}
+
+export function listReceipts(core: Core, query: ReceiptQuery): { revocations: Receipt[]; next: string | null } {
+  const { status, limit, cursor = Infinity } = query;
+  const found = allRevocations(core).filter(
+    (each) => each.revision < cursor && (status === "all" || each.status === status),
+  );
+  const revocations = found.slice(0, limit).map((revocation) => receiptOf(core, revocation));
+  return { revocations, next: found.length > limit ? String(revocations.at(-1)?.revision) : null };
+}
+
+/** Agents that try what is revoked and have not listed their tools since. The busiest come first. */
+export function staleAgents(core: Core): StaleAgent[] {
+  tally(core);
+  return activeRevocations(core)
+    .flatMap((revocation) =>
+      agentsOf(core, revocation)
+        .filter(({ attempts, relistedAt }) => attempts > 0 && relistedAt === null)
+        .map((report) => ({ ...report, revocation: revocation.id, target: revocation.target })),
+    )
+    .toSorted((a, b) => b.attempts - a.attempts);
+}

@@ -1,0 +1,100 @@
+import { LRUCache } from "lru-cache";
+import { TIMES } from "../policy/limits.ts";
+import type { Endpoint } from "../policy/policy.ts";
+import { MODERN_VERSION } from "../policy/protocol.ts";
+import type { Peer } from "../upstream/peer.ts";
+import { catalogueOf } from "./catalogues.ts";
+import { type Core, perTenant } from "./core.ts";
+import type { Party } from "./journal.ts";
+import { type Key, table } from "./store.ts";
+import { currentAuth } from "./upstream-auth.ts";
+
+/** A session at an older-era upstream. */
+export interface UpstreamSession {
+  /** Absent if the upstream turned out to keep none. */
+  sessionId?: string;
+  protocolVersion: string;
+  /** The log level that the upstream has been told. */
+  logLevel?: string;
+}
+
+/** What is kept for one client: one older-era session of a caller, or all of a caller's requests that have none. */
+export interface ClientState {
+  /** By endpoint id. */
+  upstreams: Record<string, UpstreamSession>;
+  logLevel?: string;
+  /** The resources that it has subscribed to, in the upstream's own URIs. */
+  subscriptions?: { server: string; uri: string }[];
+  savedAt: number;
+}
+
+/** Whose `ClientState`. */
+export interface ClientKey {
+  party: Party;
+  session?: string;
+}
+
+/** A state in use is written this often at most, only to put off its expiry. */
+const TOUCH_MS = 3_600_000;
+
+/** By user, holder and client session. */
+const stored = table<ClientState>("client");
+
+const memoryOf = perTenant(() => new LRUCache<string, ClientState>({ max: 20_000 }));
+
+function keyOf({ party, session = "" }: ClientKey): Key {
+  return [party.caller.user, party.credential.holder, session];
+}
+
+export function clientName({ party, session = "" }: ClientKey): string {
+  return party.credential.holder + session;
+}
+
+export function clientState(core: Core, client: ClientKey): ClientState {
+  const memory = memoryOf(core);
+  let state = memory.get(clientName(client));
+  if (!state || (state.savedAt > 0 && Date.now() - state.savedAt > TIMES.session)) {
+    state = stored.get(core, keyOf(client)) ?? { upstreams: {}, savedAt: 0 };
+    memory.set(clientName(client), state);
+  }
+  return state;
+}
+
+export function updateClient(core: Core, client: ClientKey, update: (state: ClientState) => void = () => {}): void {
+  const state = clientState(core, client);
+  update(state);
+  state.savedAt = Date.now();
+  stored.put(core, keyOf(client), state, state.savedAt + TIMES.session);
+}
+
+export function forgetClient(core: Core, client: ClientKey): void {
+  memoryOf(core).delete(clientName(client));
+  stored.delete(core, keyOf(client));
+}
+
+/** Forgets a user's sessions at one upstream, which belong to a connection that has ended. */
+export function forgetSessions(core: Core, endpoint: Endpoint, user: string): void {
+  for (const [key, state] of Array.from(stored.entries(core, [user]))) {
+    if (!state.upstreams[endpoint.id]) continue;
+    delete state.upstreams[endpoint.id];
+    stored.put(core, key, state, state.savedAt + TIMES.session);
+    memoryOf(core).delete(key.slice(1).join(""));
+  }
+}
+
+/** Where this client's requests go, or undefined while a token, a handshake or a log level is still to be seen to. */
+export function peerOf(core: Core, client: ClientKey, endpoint: Endpoint): Peer | undefined {
+  const { user } = client.party.caller;
+  const catalogue = catalogueOf(core, endpoint, user);
+  const auth = currentAuth(core, endpoint, user);
+  if (!catalogue || !auth) return undefined;
+  const { url, protocolVersion, stateful } = catalogue;
+  if (protocolVersion === MODERN_VERSION) return { url, auth, protocolVersion };
+
+  const state = clientState(core, client);
+  const session = state.upstreams[endpoint.id];
+  if (!session) return stateful ? undefined : { url, auth, protocolVersion };
+  if (session.logLevel !== state.logLevel) return undefined;
+  if (Date.now() - state.savedAt > TOUCH_MS) updateClient(core, client);
+  return { url, auth, protocolVersion: session.protocolVersion, sessionId: session.sessionId };
+}

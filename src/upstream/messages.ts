@@ -1,0 +1,89 @@
+import { createParser } from "eventsource-parser";
+import { elements, isObject, type Members, members } from "../policy/json.ts";
+import { LIMITS } from "../policy/limits.ts";
+import { mediaType, readBytes } from "./body.ts";
+import { UpstreamError } from "./upstream-error.ts";
+
+/** One JSON-RPC message, both as text and parsed. Only the text is ever passed on. */
+export interface Message {
+  text: string;
+  fields: Members;
+  value: { id?: unknown; method?: unknown; params?: unknown; result?: unknown; error?: unknown };
+}
+
+/** Where an older upstream's stream got to, in case it closes the stream and asks to be polled. */
+export interface StreamPosition {
+  lastEventId?: string;
+  retryMs?: number;
+}
+
+const decoder = new TextDecoder();
+
+function tooLarge(): UpstreamError {
+  return new UpstreamError(
+    "outcome_unknown",
+    `The server's answer is over the limit of ${LIMITS.resultBytes >> 20} MiB.`,
+  );
+}
+
+function unreadable(): UpstreamError {
+  return new UpstreamError("outcome_unknown", "The server's answer is not JSON-RPC.");
+}
+
+function parseMessages(text: string): Message[] {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    throw unreadable();
+  }
+  if (isObject(value)) return [{ text, fields: members(text), value }];
+  // 2025-03-26 lets a server send a batch.
+  if (Array.isArray(value) && value.every(isObject)) return elements(text).flatMap(parseMessages);
+  throw unreadable();
+}
+
+export function isEventStream(response: Response): boolean {
+  return mediaType(response) === "text/event-stream";
+}
+
+/** The messages of an answer that is one JSON body. */
+export async function bodyMessages(response: Response): Promise<Message[]> {
+  const bytes = await readBytes(response, LIMITS.resultBytes);
+  if (!bytes) throw tooLarge();
+  return parseMessages(decoder.decode(bytes));
+}
+
+/** The messages of an answer in either form, each as soon as it is whole. */
+export async function* messagesOf(response: Response, position: StreamPosition = {}): AsyncGenerator<Message> {
+  if (!isEventStream(response)) {
+    yield* await bodyMessages(response);
+    return;
+  }
+  const ready: string[] = [];
+  const parser = createParser({
+    maxBufferSize: LIMITS.resultBytes,
+    onEvent({ id, event = "message", data }) {
+      position.lastEventId = id ?? position.lastEventId;
+      if (data.length > LIMITS.resultBytes) throw tooLarge();
+      if (event === "message" && data.trim() !== "") ready.push(data);
+    },
+    onRetry(retryMs) {
+      position.retryMs = retryMs;
+    },
+    onError({ type }) {
+      if (type === "max-buffer-size-exceeded") throw tooLarge();
+    },
+  });
+  const streamDecoder = new TextDecoder();
+  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+    parser.feed(streamDecoder.decode(chunk, { stream: true }));
+    for (const data of ready.splice(0)) yield* parseMessages(data);
+  }
+}
+
+/** Whether this answers the request `id`. An error that a server could not tie to a request answers it too. */
+export function isAnswerTo({ value }: Message, id: string | number): boolean {
+  if (value.method !== undefined) return false;
+  return isObject(value.error) ? (value.id ?? id) === id : isObject(value.result) && value.id === id;
+}
