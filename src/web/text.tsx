@@ -1,0 +1,28 @@
+import type { Child } from "hono/jsx";
+
+/** Controls, bidirectional marks, unusual spaces and all else that draws nothing or moves other text about. */
+const HIDDEN = /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
+
+/** As JSON would spell the characters, so that arguments shown this way still mean the same. */
+function escaped(text: string): string {
+  return text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+/** Untrusted text: nothing in it is invisible, and it cannot reorder the words around it. */
+export function Text({ children }: { children: string }): Child {
+  const parts = children.split(HIDDEN);
+  return <bdi dir="ltr">{parts.map((part, at) => (at % 2 ? <mark class="escape">{escaped(part)}</mark> : part))}</bdi>;
+}
+
+export function hasHidden(text: string): boolean {
+  return HIDDEN.test(text);
+}
+
+/** In UTC until the script puts it in the reader's zone. */
+export function Time({ at }: { at: string }): Child {
+  return <time datetime={at}>{new Date(at).toISOString().slice(0, 19).replace("T", " ")} UTC</time>;
+}
+
+export function count(number: number, noun: string): string {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
