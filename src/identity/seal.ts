@@ -47,6 +47,28 @@ export function unseal<T>(keyring: Keyring, context: SealContext, sealed: string
   return undefined;
 }
 
+/** A sealed value as it is stored, anywhere in a record. A key rotation finds it by its shape. */
+export interface Sealed {
+  $sealed: string;
+  /** For the rotation alone. A reader states the context itself, so a value moved to another record does not open. */
+  context: SealContext;
+}
+
+/** Whatever is stored encrypted is sealed by this, and whatever is handed out by `seal`. */
+export function sealAtRest(keyring: Keyring, context: SealContext, value: unknown): Sealed {
+  return { $sealed: seal(keyring, context, value), context };
+}
+
+export function unsealAtRest<T>(keyring: Keyring, context: SealContext, { $sealed }: Sealed): T | undefined {
+  return unseal<T>(keyring, context, $sealed);
+}
+
+/** Names the key that encrypts, and gives nothing of it away. */
+export function currentKeyId(keyring: Keyring): string {
+  const [key = ""] = encryptionKeys(keyring);
+  return createHmac("sha256", key).update("key id").digest("hex").slice(0, 16);
+}
+
 /** An id such as `rev_…`, or with more bytes a secret token. */
 export function randomId(prefix: string, bytes: number = 10): string {
   return `${prefix}_${randomBytes(bytes).toString("hex")}`;

@@ -1,5 +1,6 @@
 import type { Core } from "./core.ts";
 import { type Receipt, receiptOf } from "./receipts.ts";
+import { reseal } from "./reseal.ts";
 import { revoke } from "./revocations.ts";
 import { requireServer } from "./state.ts";
 
@@ -9,4 +10,4 @@ export async function removeConnection(core: Core, user: string, server: string,
   return receiptOf(core, await revoke(core, { server, user }, { owner: "user", by, user }), user);
 }
 
-export const connectionOperations = { removeConnection };
+export const connectionOperations = { removeConnection, reseal };
