@@ -1,3 +1,4 @@
+import { read, send, type Access } from "./admin-request.ts";
 import type { DevOptions } from "./commands/dev.ts";
 import { DEMO_MCP, DEMO_TENANT, prepareDemoTenant } from "./demo-tenant.ts";
 import { startDemoUpstream } from "./demo-upstream.ts";
@@ -7,12 +8,16 @@ import { openLocalGateway } from "./local-gateway.ts";
 export async function serveLocally({ port, state, demo }: DevOptions): Promise<void> {
   const serve = openLocalGateway(state);
   console.error("Starting Callgate...");
+  const upstream = demo ? await startDemoUpstream() : undefined;
 
   // Migrated and prepared on another port first, so that whoever waits for the real one finds everything ready.
   const preparing = await serve(0);
-  const key = demo ? await prepareDemoTenant(preparing, (await startDemoUpstream()).url, state) : undefined;
+  if (upstream) await prepareDemoTenant(preparing, upstream.url, state);
   await preparing.stop();
-  const { url, token } = await serve(port);
+  const gateway = await serve(port);
+  const { url, token } = gateway;
+  // Once more, because a tenant takes the origin for its links from the request that saves its config.
+  const key = upstream && (await prepareDemoTenant(gateway, upstream.url, state));
 
   // A token from the environment may be a real one, and this output may be a log.
   const shownToken = process.env.CALLGATE_ADMIN_TOKEN ? "$CALLGATE_ADMIN_TOKEN" : token;
@@ -20,19 +25,24 @@ export async function serveLocally({ port, state, demo }: DevOptions): Promise<v
 Callgate is serving at ${url}
 
   State        ${state}
-  Admin token  ${shownToken}${key === undefined ? "" : demoGuide(url, shownToken, key)}
+  Admin token  ${shownToken}${key === undefined ? "" : await demoGuide(gateway, shownToken, key)}
 
 Press Ctrl-C to stop.`);
 }
 
-function demoGuide(url: string, token: string, key: string): string {
+async function demoGuide(gateway: Access, token: string, key: string): Promise<string> {
+  const { url } = gateway;
+  const link = await send(gateway, "POST", `${DEMO_TENANT}/users/alice/links`, {});
+  const page = link.ok
+    ? `\n  Her page     ${(await read<{ url: string }>(link)).url} (opens once, within 10 minutes)`
+    : "";
   const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "desk__list_tickets", arguments: {} } };
   const revocation = { server: "desk", user: "alice", reason: "trying it out" };
   const json = "-H 'Content-Type: application/json'";
   const asAdmin = `-H "Authorization: Bearer ${token}"`;
   return `
   MCP URL      ${url}${DEMO_MCP}
-  API key      ${key}
+  API key      ${key} (for alice's agent)${page}
 
 Call a tool as alice's agent:
   curl ${url}${DEMO_MCP} -H 'Authorization: Bearer ${key}' ${json} -H 'Accept: application/json, text/event-stream' -d '${JSON.stringify(call)}'
