@@ -21,21 +21,27 @@ export async function serveLocally({ port, state, demo }: DevOptions): Promise<v
 
   // A token from the environment may be a real one, and this output may be a log.
   const shownToken = process.env.CALLGATE_ADMIN_TOKEN ? "$CALLGATE_ADMIN_TOKEN" : token;
+  const consoleLine = await linkLine(gateway, "Console", "/admin/console-links");
   console.log(`
 Callgate is serving at ${url}
 
   State        ${state}
-  Admin token  ${shownToken}${key === undefined ? "" : await demoGuide(gateway, shownToken, key)}
+  Admin token  ${shownToken}${consoleLine}${key === undefined ? "" : await demoGuide(gateway, shownToken, key)}
 
 Press Ctrl-C to stop.`);
 }
 
+/** A link is a convenience, so one that is refused, as for a revoked user, is left out. */
+async function linkLine(gateway: Access, label: string, path: string): Promise<string> {
+  const answer = await send(gateway, "POST", path, {});
+  if (!answer.ok) return "";
+  const { url } = await read<{ url: string }>(answer);
+  return `\n  ${label.padEnd(12)} ${url} (opens once, within 10 minutes)`;
+}
+
 async function demoGuide(gateway: Access, token: string, key: string): Promise<string> {
   const { url } = gateway;
-  const link = await send(gateway, "POST", `${DEMO_TENANT}/users/alice/links`, {});
-  const page = link.ok
-    ? `\n  Her page     ${(await read<{ url: string }>(link)).url} (opens once, within 10 minutes)`
-    : "";
+  const page = await linkLine(gateway, "Her page", `${DEMO_TENANT}/users/alice/links`);
   const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "desk__list_tickets", arguments: {} } };
   const revocation = { server: "desk", user: "alice", reason: "trying it out" };
   const json = "-H 'Content-Type: application/json'";
