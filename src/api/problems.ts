@@ -1,4 +1,5 @@
 import { STATUS_CODES } from "node:http";
+import { Unauthenticated } from "../gateway/authenticate.ts";
 import { logError } from "../log.ts";
 import { Problem } from "../policy/problem.ts";
 
@@ -12,8 +13,8 @@ export function asProblem(error: unknown): Problem {
 export function problemResponse(error: unknown): Response {
   const { status, message: detail, errors } = asProblem(error);
   const headers = new Headers({ "content-type": "application/problem+json", "cache-control": "no-store" });
-  if (status === 401) headers.set("www-authenticate", "Bearer");
-  if (status === 503) headers.set("retry-after", "1");
+  if (status === 401) headers.set("www-authenticate", error instanceof Unauthenticated ? error.challenge : "Bearer");
+  if (status === 429 || status === 503) headers.set("retry-after", "1");
   const document = {
     type: "about:blank",
     title: STATUS_CODES[status],

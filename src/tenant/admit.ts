@@ -91,7 +91,6 @@ function admitted(core: Core, call: Running, { endpoint, item }: Allowed, name: 
       peer: call.peer,
       params,
       logLevel,
-      looseOutput: item?.looseOutput,
     },
   };
 }

@@ -42,7 +42,6 @@ export interface Route {
   params?: Record<string, string>;
   /** The level that an older client has set. */
   logLevel?: string;
-  looseOutput?: boolean;
 }
 
 export type Answer =
