@@ -74,5 +74,5 @@ export async function invoke<Result>(
   const body = route.body ? parseInput(route.body as z.ZodType, parseJson(text)) : undefined;
   const tenant = tenantOf(env, params.tenant ?? "");
   const request = { env, operator, origin, params, query, body, text, headers, tenant, reply };
-  return route.handle(request as RouteRequest<string, unknown, unknown>);
+  return route.handle(request as unknown as RouteRequest<string, unknown, unknown>);
 }
