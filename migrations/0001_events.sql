@@ -1,6 +1,36 @@
+-- A tenant's id is new each time that it is made. The fleet's own changes are under the id 'fleet'.
+CREATE TABLE tenants (
+  id TEXT PRIMARY KEY,
+  name TEXT NOT NULL
+) WITHOUT ROWID;
+
+-- Within a tenant `at` never goes back, so the key is in the order of `seq` and time needs no index of its own.
+-- `body` never changes. The outcome of a call that was still running when its row was written goes into `ending`.
+-- The other columns are derived from those two, so they cannot be made to say something else.
 CREATE TABLE events (
   tenant TEXT NOT NULL,
+  at TEXT NOT NULL,
   seq INTEGER NOT NULL,
+  user TEXT AS (body ->> '$.user') STORED,
+  agent TEXT AS (body ->> '$.agent') STORED,
+  server TEXT AS (body ->> '$.server') STORED,
+  tool TEXT AS (body ->> '$.tool') STORED,
+  decision TEXT AS (body ->> '$.decision') STORED,
+  outcome TEXT AS (coalesce(ending ->> '$.outcome', body ->> '$.outcome')) STORED,
+  kind TEXT AS (iif(decision IS NULL, 'change', 'call')) VIRTUAL,
+  call_id TEXT AS (body ->> '$.callId') VIRTUAL,
+  action TEXT AS (body ->> '$.action') VIRTUAL,
+  revocation TEXT AS (coalesce(ending ->> '$.revocation', body ->> '$.revocation')) VIRTUAL,
+  hash TEXT NOT NULL,
+  ending TEXT,
   body TEXT NOT NULL,
-  PRIMARY KEY (tenant, seq)
+  PRIMARY KEY (tenant, at, seq)
 ) WITHOUT ROWID;
+
+-- Each holds the other's column, so that a query by both reads no row that it does not return.
+CREATE INDEX events_user ON events (tenant, user, at, seq, tool) WHERE user IS NOT NULL;
+CREATE INDEX events_tool ON events (tenant, tool, at, seq, user) WHERE tool IS NOT NULL;
+
+-- Changes, refusals and calls that ended badly. A call that goes well costs nothing here.
+CREATE INDEX events_notable ON events (tenant, at, seq, decision, outcome)
+  WHERE outcome IS NOT 'ok' AND outcome IS NOT 'running';

@@ -1,20 +1,39 @@
-import type { AuditEvent, Ending } from "../policy/events.ts";
+import type { Batch } from "./batch.ts";
 
-/** Writing the same events and endings twice leaves what writing them once did. */
-export async function writeEvents(
-  db: D1Database,
-  tenant: string,
-  events: AuditEvent[],
-  endings: { seq: number; ending: Ending }[],
-): Promise<void> {
+/** Whose events they are. */
+export interface Source {
+  id: string;
+  name: string;
+}
+
+/** Characters in one bound value before the next is begun. D1 takes 2 MB, and a character is at most three bytes. */
+const VALUE_LENGTH = 300_000;
+
+const REGISTER = "INSERT OR IGNORE INTO tenants VALUES (?, ?)";
+const INSERT = `INSERT OR IGNORE INTO events (tenant, at, seq, hash, body)
+  SELECT ?1, value ->> '$.at', value ->> '$.seq', key, value FROM json_each(?2)`;
+const SETTLE = `UPDATE events SET ending = late.value -> '$.ending' FROM json_each(?2) AS late
+  WHERE tenant = ?1 AND at = late.value ->> '$.at' AND seq = late.value ->> '$.seq'`;
+
+/** The texts, joined by commas into as few pieces as fit in a value each. */
+export function* joined(texts: Iterable<string>): Generator<string> {
+  let piece = "";
+  for (const text of texts) {
+    piece = piece === "" ? text : `${piece},${text}`;
+    if (piece.length < VALUE_LENGTH) continue;
+    yield piece;
+    piece = "";
+  }
+  if (piece !== "") yield piece;
+}
+
+/** One transaction. Writing the same batch again, at any later time, changes nothing. */
+export async function writeBatch(db: D1Database, { id, name }: Source, { rows, late }: Batch): Promise<void> {
+  const inserts = joined(rows.map(({ hash, body }) => `"${hash}":${body}`));
+  const updates = joined(late.map((each) => JSON.stringify(each)));
   await db.batch([
-    db
-      .prepare("INSERT OR IGNORE INTO events SELECT ?1, value ->> 'seq', value FROM json_each(?2)")
-      .bind(tenant, JSON.stringify(events)),
-    db
-      .prepare(
-        "UPDATE events SET body = json_patch(body, value -> 'ending') FROM json_each(?2) WHERE tenant = ?1 AND seq = value ->> 'seq'",
-      )
-      .bind(tenant, JSON.stringify(endings)),
+    ...(rows[0]?.seq === 1 ? [db.prepare(REGISTER).bind(id, name)] : []),
+    ...inserts.map((members) => db.prepare(INSERT).bind(id, `{${members}}`)),
+    ...updates.map((items) => db.prepare(SETTLE).bind(id, `[${items}]`)),
   ]);
 }

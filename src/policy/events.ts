@@ -25,6 +25,8 @@ interface EventBase {
   version?: string;
   revocation?: string;
   approval?: string;
+  /** Set when the event was too long to keep whole. */
+  truncated?: true;
 }
 
 export interface CallEvent extends EventBase, Partial<Ending> {
@@ -54,3 +56,8 @@ export interface ChangeEvent extends EventBase {
 }
 
 export type AuditEvent = CallEvent | ChangeEvent;
+
+/** An ending's own fields, always in this order, because the chain hashes their JSON. */
+export function endingOf({ outcome, durationMs, error, revocation }: Ending): Ending {
+  return { outcome, durationMs, error, revocation };
+}

@@ -1,60 +1,108 @@
-import { writeEvents } from "../audit/write.ts";
+import type { Entries } from "../audit/batch.ts";
+import { auditUnavailable } from "../audit/read.ts";
 import { logError } from "../log.ts";
-import type { AuditEvent } from "../policy/events.ts";
 import { TIMES } from "../policy/limits.ts";
-import { Problem } from "../policy/problem.ts";
+import { atomically } from "./commit.ts";
 import { type Core, once, perTenant, within } from "./core.ts";
-import { type EndingEntry, eventsOf, journalOf, moveMarks, rowsAfter } from "./journal.ts";
+import { eventsOf, journalOf, moveMarks, rowsAfter } from "./journal.ts";
+import { advance, trim, writeEntries } from "./ledger.ts";
+import { table } from "./store.ts";
 import { tally } from "./tally.ts";
 
-const EVENTS_PER_WRITE = 1000;
+/** Enough to spread the cost of a write thinly, and few enough that no call waits long behind one. */
+const ENTRIES_PER_WRITE = 1000;
+const LENGTH_PER_WRITE = 2_000_000;
+/** Steps of retention in one ring of the alarm: more than a second's events, at any rate that one object reaches. */
+const TRIMS_PER_RING = 20;
+const LONGEST_BACKOFF_MS = 60_000;
+
+/** The last journal row of the write under way. A write that is tried again must take exactly the same rows. */
+const intents = table<number>("audit-intent");
+const setbacks = table<{ failures: number; retryAt: number }>("audit-setback");
 
 const flightsOf = perTenant(() => new Map<string, Promise<void>>());
 
-async function drainSome(core: Core): Promise<void> {
-  const { marks } = journalOf(core);
-  const events: AuditEvent[] = [];
-  const endings: EndingEntry[] = [];
-  let drained = marks.drained;
-  for (const { id, page } of rowsAfter(core, drained)) {
-    events.push(...eventsOf(page));
-    endings.push(...page.endings);
-    drained = id;
-    if (events.length + endings.length >= EVENTS_PER_WRITE) break;
+/** The last journal row that a new write can take by size. */
+function lastRowThatFits(core: Core, drained: number): number {
+  const sizes = "SELECT id, octet_length(body) AS size FROM journal WHERE id > ? ORDER BY id LIMIT ?";
+  let [last, total] = [drained, 0];
+  for (const { id, size } of core.sql.exec<{ id: number; size: number }>(sizes, drained, ENTRIES_PER_WRITE).toArray()) {
+    if (total < LENGTH_PER_WRITE) [last, total] = [id, total + size];
   }
-  await writeEvents(core.env.AUDIT, core.meta.id, events, endings);
-  moveMarks(core, { drained, drainedSeq: events.at(-1)?.seq ?? marks.drainedSeq });
+  return last;
 }
 
-/** Moves to D1 all that the journal holds now. */
-async function drain(core: Core): Promise<true> {
-  tally(core);
+async function drainSome(core: Core): Promise<void> {
+  let { drained } = journalOf(core).marks;
+  const intent = intents.get(core, []) ?? 0;
+  const isRepeat = intent > drained;
+  const last = isRepeat ? intent : lastRowThatFits(core, drained);
+  const entries: Entries = { events: [], endings: [] };
+  for (const { id, page } of rowsAfter(core, drained)) {
+    entries.events.push(...eventsOf(page));
+    entries.endings.push(...page.endings);
+    drained = id;
+    if (id >= last || (!isRepeat && entries.events.length >= ENTRIES_PER_WRITE)) break;
+  }
+  if (!isRepeat) intents.put(core, [], drained);
+  const batch = await writeEntries(core, entries);
+  if (core.meta.deleted) return;
+  atomically(core, () => {
+    advance(core, batch);
+    moveMarks(core, { drained, drainedSeq: batch.tip.seq });
+    setbacks.delete(core, []);
+  });
+}
+
+/** Moves to D1 all that the journal holds now, or as much as it can before `deadline`. */
+async function drain(core: Core, deadline: number): Promise<boolean> {
+  if (!core.meta.deleted) tally(core);
   const { marks, lastRow } = journalOf(core);
-  while (marks.drained < lastRow) await once(flightsOf(core), "", () => drainSome(core));
-  return true;
+  while (marks.drained < lastRow && !core.meta.deleted && Date.now() < deadline) {
+    await once(flightsOf(core), "", () => drainSome(core));
+  }
+  return marks.drained >= lastRow;
+}
+
+/** Resolves once no write to D1 is under way. A tenant that is marked deleted starts no other. */
+export async function drainStopped(core: Core): Promise<void> {
+  await Promise.allSettled(flightsOf(core).values());
+}
+
+async function drainAndTrim(core: Core, now: number): Promise<number | undefined> {
+  // The alarm has other work, so a long backlog is moved in turns.
+  const isDrained = await drain(core, now + TIMES.authority);
+  let due: number | undefined = now;
+  for (let step = 0; step < TRIMS_PER_RING && due !== undefined && due <= now; step++) {
+    due = core.meta.deleted ? undefined : await trim(core, now);
+  }
+  return isDrained || core.meta.deleted ? due : now;
 }
 
 /** The alarm's part in the audit. It says when it is next due. */
-export async function tendAudit(core: Core): Promise<number | undefined> {
+export async function tendAudit(core: Core, now: number): Promise<number | undefined> {
+  if (core.meta.deleted) return undefined;
+  const { failures, retryAt } = setbacks.get(core, []) ?? { failures: 0, retryAt: 0 };
+  if (retryAt > now) return retryAt;
   try {
-    await drain(core);
-    return undefined;
+    return await drainAndTrim(core, now);
   } catch (error) {
     logError("audit.drain_failed", error, core.meta.name);
-    return Date.now() + TIMES.drain;
+    if (core.meta.deleted) return undefined;
+    const next = Date.now() + Math.min(TIMES.drain * 2 ** failures, LONGEST_BACKOFF_MS);
+    setbacks.put(core, [], { failures: failures + 1, retryAt: next });
+    return next;
   }
 }
 
 /** Makes D1 hold every event so far, and gives the id that the tenant's rows are under. */
-async function flushAudit(core: Core): Promise<string> {
-  if (
-    await within(
-      TIMES.authority,
-      drain(core).catch(() => false),
-    )
-  )
-    return core.meta.id;
-  throw new Problem(503, "The audit database cannot be reached. No event is lost; try again shortly.");
+export async function flushAudit(core: Core): Promise<string> {
+  const drained = drain(core, Date.now() + TIMES.authority).catch((error: unknown) => {
+    logError("audit.drain_failed", error, core.meta.name);
+    return false;
+  });
+  if (await within(TIMES.authority, drained)) return core.meta.id;
+  throw auditUnavailable();
 }
 
 export const auditOperations = { flushAudit };

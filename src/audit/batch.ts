@@ -1,0 +1,89 @@
+import { type Chained, type Head, linkHash, type Settled } from "../policy/audit-chain.ts";
+import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
+import { type AuditEvent, type Ending, endingOf } from "../policy/events.ts";
+
+/** Where a tenant's chain ends. */
+export interface Tip extends Head {
+  /** The characters in all its bodies so far. */
+  length: number;
+  /** The time of each event whose row says `running`, by `seq`. */
+  running: Record<number, string>;
+}
+
+export interface Entries {
+  events: AuditEvent[];
+  endings: { seq: number; ending: Ending }[];
+}
+
+export interface NewRow {
+  seq: number;
+  at: string;
+  hash: string;
+  body: string;
+}
+
+export interface Batch {
+  rows: NewRow[];
+  late: { seq: number; at: string; ending: Ending }[];
+  tip: Tip;
+}
+
+/** Few enough that they leave room for the event that carries them. */
+const SETTLES_PER_EVENT = 500;
+const TRUNCATED_FIELD_LENGTH = 1000;
+const TRUNCATED_LIST_LENGTH = 100;
+
+/** Puts each ending into its event, which is changed in place, and gives those whose event is not among these. */
+export function fold({ events, endings }: Entries): Settled[] {
+  const first = events[0]?.seq ?? 0;
+  const late: Settled[] = [];
+  for (const { seq, ending } of endings) {
+    const event = events[seq - first];
+    if (event?.seq === seq) Object.assign(event, ending);
+    else late.push([seq, endingOf(ending)]);
+  }
+  return late;
+}
+
+function cutShort(value: unknown): unknown {
+  if (typeof value === "string") return value.slice(0, TRUNCATED_FIELD_LENGTH);
+  if (Array.isArray(value)) return value.slice(0, TRUNCATED_LIST_LENGTH).map(cutShort);
+  return typeof value === "object" ? { start: cutShort(JSON.stringify(value)) } : value;
+}
+
+/** The event's JSON, short enough for any row or message. */
+export function boundedJson(event: AuditEvent): string {
+  const json = JSON.stringify(event);
+  if (json.length <= AUDIT_LIMITS.eventLength) return json;
+  const fields = Object.entries(event).map(([key, value]) => [key, cutShort(value)]);
+  return JSON.stringify({ ...Object.fromEntries(fields), truncated: true });
+}
+
+/** Chains entries on to `before`. The same input gives the same bytes, so a write can be repeated. */
+export function chain(before: Tip, entries: Entries): Batch {
+  const tip: Tip = { ...before, settles: [...before.settles], running: { ...before.running } };
+  const late: Batch["late"] = [];
+  for (const [seq, ending] of fold(entries)) {
+    const at = tip.running[seq];
+    if (at === undefined) continue;
+    delete tip.running[seq];
+    late.push({ seq, at, ending });
+    tip.settles.push([seq, ending]);
+  }
+  const rows = entries.events.map((event: Chained): NewRow => {
+    // An object that moves to another machine may find the clock behind, and the table's key needs time in order.
+    if (event.at < tip.at) event.at = tip.at;
+    const { seq, at } = event;
+    if (event.kind === "call" && event.outcome === "running") tip.running[seq] = at;
+    let body = boundedJson(event);
+    if (tip.settles.length > 0) {
+      body = `${body.slice(0, -1)},"settles":${JSON.stringify(tip.settles.splice(0, SETTLES_PER_EVENT))}}`;
+    }
+    tip.seq = seq;
+    tip.at = at;
+    tip.hash = linkHash(tip.hash, body);
+    tip.length += body.length;
+    return { seq, at, hash: tip.hash, body };
+  });
+  return { rows, late, tip };
+}
