@@ -1,0 +1,110 @@
+import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTVerifyGetKey } from "jose";
+import type { AuthorizationServer } from "oauth4webapi";
+import type { IssuerConfig } from "../policy/identity-config.ts";
+import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/identity-limits.ts";
+import { isObject } from "../policy/json.ts";
+import { Problem } from "../policy/problem.ts";
+import { urlFault } from "../policy/url-guard.ts";
+import { readBytes } from "../upstream/body.ts";
+import { type Read, sharedReads } from "./shared-reads.ts";
+
+interface Keys {
+  find: JWTVerifyGetKey;
+  /** Whether it was read for the sake of a token that named an unknown key. */
+  isSecondLook: boolean;
+}
+
+const { providerRetry, provider, keys: keysLife, unknownKey } = IDENTITY_TIMES;
+const documents = sharedReads<AuthorizationServer>(providerRetry, 2 * provider);
+const keySets = sharedReads<Keys>(providerRetry, 2 * provider);
+
+function isFresh({ at }: Read<unknown>): boolean {
+  return Date.now() - at < keysLife;
+}
+
+/** One request to a public URL, without redirects, read whole. It throws a 502 whose text is safe to show. */
+export async function boundedFetch(
+  url: string,
+  local: boolean,
+  init: RequestInit,
+  limit: number = IDENTITY_LIMITS.providerBytes,
+): Promise<Response> {
+  const fault = urlFault(url, local);
+  if (fault) throw new Problem(502, `${url} is not a URL that Callgate may reach. ${fault}`);
+  try {
+    const response = await fetch(url, { ...init, redirect: "manual", signal: AbortSignal.timeout(provider) });
+    const body = await readBytes(response, limit);
+    if (body) return new Response(body.length > 0 ? body : null, response);
+  } catch {
+    throw new Problem(502, `${url} did not answer.`);
+  }
+  throw new Problem(502, `${url} answered with more than ${limit} bytes.`);
+}
+
+export async function fetchDocument(url: string, local: boolean, limit?: number): Promise<Record<string, unknown>> {
+  const headers = { accept: "application/json", "user-agent": "Callgate" };
+  const response = await boundedFetch(url, local, { headers }, limit);
+  if (response.status !== 200) {
+    throw new Problem(response.status === 404 ? 404 : 502, `${url} answered with status ${response.status}.`);
+  }
+  const document: unknown = await response.json().catch(() => undefined);
+  if (!isObject(document)) throw new Problem(502, `${url} did not answer with a JSON object.`);
+  return document;
+}
+
+async function readDiscovery(issuer: string, local: boolean): Promise<AuthorizationServer> {
+  const { origin, pathname } = new URL(issuer);
+  const path = pathname.replace(/\/$/, "");
+  const document = await fetchDocument(`${origin}${path}/.well-known/openid-configuration`, local).catch(
+    (error: unknown) => {
+      if (!(error instanceof Problem) || error.status !== 404) throw error;
+      return fetchDocument(`${origin}/.well-known/oauth-authorization-server${path}`, local);
+    },
+  );
+  if (document.issuer === issuer) return document as AuthorizationServer;
+  const stated = String(document.issuer).slice(0, 200);
+  throw new Problem(502, `The provider calls itself ${stated}, and the config has ${issuer}. They must be the same.`);
+}
+
+export async function discover(issuer: string, local: boolean): Promise<AuthorizationServer> {
+  return (await documents(issuer, { accepts: isFresh, load: () => readDiscovery(issuer, local) })).value;
+}
+
+async function keysUrl({ issuer, jwksUri, cloudflareAccess }: IssuerConfig, local: boolean): Promise<string> {
+  if (jwksUri !== undefined) return jwksUri;
+  if (cloudflareAccess) return new URL("/cdn-cgi/access/certs", issuer).href;
+  const { jwks_uri: url } = await discover(issuer, local);
+  if (typeof url !== "string") throw new Problem(502, `${issuer} names no jwks_uri. Set jwksUri in the config.`);
+  return url;
+}
+
+async function readKeys(url: string, local: boolean, isSecondLook: boolean): Promise<Keys> {
+  const document = await fetchDocument(url, local);
+  if (!Array.isArray(document.keys) || !document.keys.every(isObject))
+    throw new Problem(502, `${url} is not a key set.`);
+  return { find: createLocalJWKSet(document as unknown as JSONWebKeySet), isSecondLook };
+}
+
+/**
+ * Runs `check` with the issuer's keys, and once more with new ones if it misses a key, as after a rotation.
+ * `until` is when the keys that it passed with must be read again.
+ */
+export async function withKeys<T>(
+  issuer: IssuerConfig,
+  local: boolean,
+  check: (find: JWTVerifyGetKey) => Promise<T>,
+): Promise<{ result: T; until: number }> {
+  const url = await keysUrl(issuer, local);
+  const run = async ({ value, at }: Read<Keys>): Promise<{ result: T; until: number }> => ({
+    result: await check(value.find),
+    until: at + keysLife,
+  });
+  const first = await keySets(url, { accepts: isFresh, load: () => readKeys(url, local, false) });
+  try {
+    return await run(first);
+  } catch (error) {
+    if (!(error instanceof errors.JWKSNoMatchingKey)) throw error;
+    const accepts = ({ value, at }: Read<Keys>): boolean => value.isSecondLook && Date.now() - at < unknownKey;
+    return run(await keySets(url, { accepts, load: () => readKeys(url, local, true) }));
+  }
+}
