@@ -49,13 +49,18 @@ export async function followTools<Tool extends ListedTool>(
     return latest;
   }
 
+  // Calls work without a stream, so failing to open one is no error.
+  async function listen(): Promise<Subscription | undefined> {
+    return client.listen?.({ toolsListChanged: true }).catch(ignore);
+  }
+
   // The SDK does not reopen a 2026-07-28 stream, and every deploy of the gateway ends one.
   async function keepListening(): Promise<void> {
     for (let failures = 1; ; failures = subscription ? 1 : failures + 1) {
       await subscription?.closed;
       if (!client.transport) return;
       await pause(backoffMs(FIRST_RECONNECT_MS, failures), stop.signal);
-      subscription = await client.listen?.({ toolsListChanged: true }).catch(ignore);
+      subscription = await listen();
       if (stop.signal.aborted) return subscription?.close();
       if (subscription) await refresh().catch(ignore);
     }
@@ -76,7 +81,7 @@ export async function followTools<Tool extends ListedTool>(
   try {
     // Listening comes first, so that no change falls between the list and the stream.
     if (client.getProtocolEra?.() === "modern") {
-      subscription = await client.listen?.({ toolsListChanged: true });
+      subscription = await listen();
       keepListening().catch(ignore);
     }
     await refresh();
