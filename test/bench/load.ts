@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Agent } from "../support/agent.ts";
 import { parseJson } from "../support/http.ts";
 import { denialOf } from "../support/outcome.ts";
-import { expectedText, type Tool } from "./upstream.ts";
+import { expectedText, SLOW_MS, type Tool } from "./upstream.ts";
 import { bodyText, FILLER, LARGE, messageReader, writeMessage } from "./wire.ts";
 
 /** One connection, which makes its next call as soon as the last is answered. */
@@ -26,7 +27,12 @@ let lastNumber = 0;
 export async function drive(callers: Caller[], done: () => boolean): Promise<Tally[]> {
   let failed = false;
   const stop = () => failed || done();
-  return Promise.all(callers.map((caller) => call(caller, stop))).finally(() => (failed = true));
+  async function start(caller: Caller, index: number) {
+    // Slow calls that all begin together stay in step, and arrive as a burst five times a second instead of a load.
+    if (caller.tool === "slow") await sleep((SLOW_MS * index) / callers.length);
+    return call(caller, stop);
+  }
+  return Promise.all(callers.map(start)).finally(() => (failed = true));
 }
 
 export function after(seconds: number) {

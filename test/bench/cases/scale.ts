@@ -89,11 +89,11 @@ export async function tenants(upstream: BenchUpstream) {
     const gateway = await benchGateway();
     const each = await times(count, () => callgate(upstream, { connections: 200 / count }, { gateway }));
     const settle = () => times(count, (index) => each[index].settle());
-    return { ...each[0], name: `${count} tenants`, callers: each.flatMap(({ callers }) => callers), settle };
+    return { ...each[0], name: `tenants: ${count}`, callers: each.flatMap(({ callers }) => callers), settle };
   }
   const fleets = [await fleetOf(1), await fleetOf(10), await fleetOf(100)];
   const [one, ten, hundred] = await compare(upstream, fleets);
-  for (const { name, pid } of fleets) report(`${name}: workerd's resident memory`, residentMegabytes(pid), "MB");
+  for (const { name, pid } of fleets) report(`resident memory of workerd, ${name}`, residentMegabytes(pid), "MB");
   report("100 tenants / 1: time per call", one.rate / hundred.rate, "x");
   report("100 tenants / 10: time per call", ten.rate / hundred.rate, "x", LINEAR);
   report("100 tenants / 10: memory", residentMegabytes(fleets[2].pid) / residentMegabytes(fleets[1].pid), "x", LINEAR);
