@@ -1,13 +1,103 @@
-import type { Core } from "./core.ts";
+import { randomId } from "../identity/seal.ts";
+import type { Caller } from "../policy/caller.ts";
+import { CONNECTION_TIMES } from "../policy/connection-limits.ts";
+import type { Server } from "../policy/policy.ts";
+import { type Committed, enforce } from "./commit.ts";
+import { beginConnect, cancelFlows, describeConnect, finishConnect } from "./connect-flow.ts";
+import { overtakeRefresh } from "./connection-refresh.ts";
+import {
+  type Ban,
+  banOf,
+  endpointFor,
+  liftRemoval,
+  mayUse,
+  ownRemovals,
+  personAs,
+  requireNoBan,
+} from "./connection-rules.ts";
+import { connectionOf, forgetAccount, serversWithTokens, takeConnections } from "./connection-store.ts";
+import { type Core, within } from "./core.ts";
+import { createLink, spendLink } from "./links.ts";
 import { type Receipt, receiptOf } from "./receipts.ts";
 import { reseal } from "./reseal.ts";
 import { revoke } from "./revocations.ts";
+import { takeShortTokens } from "./short-tokens.ts";
 import { requireServer } from "./state.ts";
+import { queueTeardown, tearDown } from "./teardown.ts";
 
-/** Remove: a revocation of one server that the user owns. */
-export async function removeConnection(core: Core, user: string, server: string, by: string): Promise<Receipt> {
-  requireServer(core, server);
-  return receiptOf(core, await revoke(core, { server, user }, { owner: "user", by, user }), user);
+export interface ConnectionInfo {
+  server: string;
+  /** Whose credential the upstream sees: an account that the user connects, their exchanged token, or the tenant's. */
+  kind: "oauth" | "token_exchange" | "shared";
+  status: "connected" | "not_connected" | "removed" | "shared";
+  /** The user's own Remove. */
+  revocation: string | null;
+  connectedAt: string | null;
+  scopes: string[];
+  ban: Ban | null;
 }
 
-export const connectionOperations = { removeConnection, reseal };
+function describe(core: Core, person: Caller, server: Server, revocation: string | undefined): ConnectionInfo {
+  const endpoint = endpointFor(person, server);
+  const type = endpoint.auth?.type;
+  const kind = type === "oauth" || type === "token_exchange" ? type : "shared";
+  const connection = kind === "oauth" ? connectionOf(core, endpoint, person.user) : undefined;
+  const own = kind === "oauth" && !connection ? "not_connected" : "connected";
+  return {
+    server: server.name,
+    kind,
+    status: revocation === undefined ? (kind === "shared" ? kind : own) : "removed",
+    revocation: revocation ?? null,
+    connectedAt: connection?.connectedAt ?? null,
+    scopes: connection?.tokens.scope?.split(" ").filter(Boolean) ?? [],
+    ban: banOf(core, person, endpoint) ?? null,
+  };
+}
+
+/** Every server that the user may use, has connected or has removed. `groups` are theirs at the identity provider. */
+export function listConnections(core: Core, user: string, groups: readonly string[] = []): ConnectionInfo[] {
+  const person = personAs(core, user, groups);
+  const removals = ownRemovals(core, person);
+  const listed = mayUse(core, person).union(serversWithTokens(core, user)).union(removals);
+  return [...core.state.servers.values()]
+    .filter(({ name }) => listed.has(name))
+    .map((server) => describe(core, person, server, removals.get(server.name)));
+}
+
+/** Remove: a revocation of one server that the user owns. Its commit deletes their tokens, which are then revoked. */
+export async function removeConnection(core: Core, user: string, server: string, by: string): Promise<Receipt> {
+  const hasTokens = serversWithTokens(core, user).has(server);
+  if (!hasTokens) requireServer(core, server);
+  const standing = ownRemovals(core, personAs(core, user)).get(server);
+  const id = standing ?? randomId("rev");
+  const refreshes: (Promise<void> | undefined)[] = [];
+  const apply = (): void => {
+    const connections = takeConnections(core, [user, server]);
+    for (const issued of [...connections, ...takeShortTokens(core, user, server)]) {
+      queueTeardown(core, { user, server, revocation: id }, issued);
+    }
+    refreshes.push(...connections.map((connection) => overtakeRefresh(core, connection, id)));
+    for (const endpoint of core.state.servers.get(server)?.endpoints.values() ?? []) {
+      if (endpoint.perUser) forgetAccount(core, endpoint, user);
+    }
+  };
+  cancelFlows(core, user, server);
+  const extras = standing === undefined || hasTokens ? { id, apply } : {};
+  const revocation = await revoke(core, { server, user }, { owner: "user", by, user }, extras);
+  await within(CONNECTION_TIMES.teardownWait, Promise.all([tearDown(core, id), ...refreshes]));
+  return receiptOf(core, revocation, user);
+}
+
+/** Lifts the user's own Remove and nothing else. A server with OAuth is then still to be connected. */
+export function restoreConnection(core: Core, user: string, server: string, by: string): Promise<Committed> {
+  const person = personAs(core, user);
+  requireNoBan(core, person, endpointFor(person, requireServer(core, server)));
+  return liftRemoval(core, person, server, by) ?? enforce(core);
+}
+
+export { revokeAllConnections } from "./teardown.ts";
+
+export const connectionOperations = {
+  ...{ listConnections, removeConnection, restoreConnection },
+  ...{ createLink, spendLink, describeConnect, beginConnect, finishConnect, reseal },
+};

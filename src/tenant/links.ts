@@ -1,0 +1,42 @@
+import { randomId } from "../identity/seal.ts";
+import { CONNECTION_TIMES } from "../policy/connection-limits.ts";
+import { sha256 } from "../policy/digest.ts";
+import { isoTime } from "../policy/fields.ts";
+import { endpointFor, personAs, requireNoBan } from "./connection-rules.ts";
+import type { Core } from "./core.ts";
+import { record } from "./journal.ts";
+import { requireServer } from "./state.ts";
+import { table } from "./store.ts";
+
+/** An operator's word for who holds it. Without a server, it only opens the user's page. */
+export interface Link {
+  user: string;
+  groups?: string[];
+  server?: string;
+  version?: string;
+  returnTo?: string;
+}
+
+/** By the hash of the token. */
+const links = table<Link>("link");
+
+export function createLink(core: Core, link: Link, by: string): { path: string; expiresAt: string } {
+  const { user, groups, server, version } = link;
+  if (server !== undefined) {
+    const person = personAs(core, user, groups);
+    requireNoBan(core, person, endpointFor(person, requireServer(core, server), version));
+  }
+  const token = randomId("cgl", 32);
+  const expiresAt = Date.now() + CONNECTION_TIMES.link;
+  links.put(core, [sha256(token)], link, expiresAt);
+  record(core, { action: "link.create", by, user, server });
+  // In the query, which logs leave out.
+  return { path: `/t/${core.meta.name}/me/open?link=${token}`, expiresAt: isoTime(expiresAt) };
+}
+
+/** Finding and spending are one turn, so of two who open a link together only one gets it. */
+export function spendLink(core: Core, token: string): Link | undefined {
+  const link = links.get(core, [sha256(token)]);
+  if (link) links.delete(core, [sha256(token)]);
+  return link;
+}
