@@ -39,7 +39,7 @@ async function tryInstalling(source: string) {
   const imported = 'import("callgate/client").then(({ guardClient }) => process.stdout.write(typeof guardClient))';
   assert.equal(run(project, process.execPath, "--eval", imported), "function");
 
-  const deploy = ["deploy", "--dry-run", "--config", "node_modules/callgate/wrangler.toml"];
+  const deploy = ["deploy", "--dry-run", "--cwd", "node_modules/callgate"];
   run(project, "node_modules/.bin/wrangler", ...deploy, "--outdir", join(project, "out"));
   assert.doesNotMatch(readFileSync(join(project, "out/index.js"), "utf8"), /React\.createElement/);
 }
