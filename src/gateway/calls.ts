@@ -26,10 +26,14 @@ export interface Relayed {
 type Subject = { kind: Call["kind"] | "task"; path: readonly string[] };
 
 const TASK: Subject = { kind: "task", path: ["taskId"] };
+const RESOURCE: Subject = { kind: "resource", path: ["uri"] };
+export const SUBSCRIPTION_METHODS = ["resources/subscribe", "resources/unsubscribe"];
 const SUBJECTS = new Map<string, Subject>([
   ["tools/call", { kind: "tool", path: ["name"] }],
   ["prompts/get", { kind: "prompt", path: ["name"] }],
-  ["resources/read", { kind: "resource", path: ["uri"] }],
+  ["resources/read", RESOURCE],
+  ["resources/subscribe", RESOURCE],
+  ["resources/unsubscribe", RESOURCE],
   ["tasks/get", TASK],
   ["tasks/update", TASK],
   ["tasks/cancel", TASK],
@@ -40,6 +44,7 @@ const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;
 const REQUEST_ID_LENGTH = 128;
 
 export function isRelayed(method: string, modern: boolean): boolean {
+  if (SUBSCRIPTION_METHODS.includes(method)) return !modern;
   const subject = SUBJECTS.get(method);
   return subject ? subject !== TASK || modern : method === "completion/complete";
 }
@@ -102,6 +107,8 @@ export function relayedOf(visit: Visit, envelope: Envelope, id: string, method: 
     params: client.modern && kind === "tool" ? paramHeadersOf(visit.request) : undefined,
     traceparent: typeof trace === "string" && TRACEPARENT.test(trace) ? trace : undefined,
   };
+  // Ending a subscription spends no quota and needs nobody's yes.
+  if (method === "resources/unsubscribe") question.call.stage = "running";
   return {
     id,
     method,

@@ -58,7 +58,7 @@ export function untilHalted<T>({ signal }: Flight, work: Promise<T>): Promise<T>
 }
 
 /** An admission that can be sent on at once, getting a token and a session first if need be. */
-async function ready({ visit, flight }: Passage, renew?: Stale): Promise<Ready | Stopped> {
+export async function ready({ visit, flight }: Passage, renew?: Stale): Promise<Ready | Stopped> {
   let stale = renew;
   for (let preparations = 0; preparations <= PREPARATIONS; preparations++) {
     if (preparations > 0 || stale) {

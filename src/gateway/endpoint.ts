@@ -14,7 +14,8 @@ import { checkEra, type Envelope, readEnvelope } from "./envelope.ts";
 import { LEGACY_METHODS, MODERN_METHODS } from "./own-methods.ts";
 import { relay } from "./relay.ts";
 import { errorText, jsonResponse, refusalText, RpcError } from "./rpc.ts";
-import { LEGACY_STREAM_METHODS, MODERN_STREAM_METHODS, openStream } from "./stream.ts";
+import { feedIn } from "./stream-relay.ts";
+import { openStream } from "./stream.ts";
 
 /** What has been read of a request so far. Its body can be read only once, even if its credential is looked at twice. */
 interface Read {
@@ -51,7 +52,11 @@ async function accept(
 ): Promise<Response> {
   const requestId = params.get("requestId");
   if (method === undefined) {
-    const isDelivered = await authority.deliverAnswer(credential, callIdIn(stringOf(id) ?? ""), text);
+    const answered = stringOf(id) ?? "";
+    const feed = feedIn(answered);
+    const isDelivered = await (feed === undefined
+      ? authority.deliverAnswer(credential, callIdIn(answered), text)
+      : authority.answerFeed(credential, client.session, feed, text));
     if (!isDelivered) throw new RpcError(INVALID_REQUEST, "No call of this caller's is waiting for this answer.", 400);
   } else if (method === "notifications/cancelled" && requestId !== undefined)
     await authority.cancelCall(credential, client.session, requestId);
@@ -65,9 +70,7 @@ function serveMessage(visit: Visit, envelope: Envelope): Promise<Response> {
   const { modern } = visit.view.client;
   if (id === undefined || method === undefined) return accept(visit, envelope);
   if (isRelayed(method, modern)) return relay(visit, relayedOf(visit, envelope, id, method));
-  const own = modern
-    ? (MODERN_METHODS.get(method) ?? MODERN_STREAM_METHODS.get(method))
-    : (LEGACY_METHODS.get(method) ?? LEGACY_STREAM_METHODS.get(method));
+  const own = (modern ? MODERN_METHODS : LEGACY_METHODS).get(method);
   if (!own)
     throw new RpcError(
       METHOD_NOT_FOUND,

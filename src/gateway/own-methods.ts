@@ -20,6 +20,8 @@ import { newSessionId } from "./client-session.ts";
 import type { Visit } from "./context.ts";
 import type { Envelope } from "./envelope.ts";
 import { invalidParams, jsonResponse, resultText } from "./rpc.ts";
+import { listen } from "./stream.ts";
+import { LISTEN } from "./stream-feed.ts";
 
 export type OwnMethod = (visit: Visit, envelope: Envelope, id: string) => Promise<Response>;
 
@@ -112,4 +114,4 @@ export const LEGACY_METHODS = new Map([
   ["ping", ping],
   ["logging/setLevel", setLevel],
 ]);
-export const MODERN_METHODS = new Map([...LIST_METHODS, ["server/discover", discover]]);
+export const MODERN_METHODS = new Map([...LIST_METHODS, ["server/discover", discover], [LISTEN, listen]]);

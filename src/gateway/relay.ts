@@ -6,7 +6,7 @@ import type { Settlement } from "../tenant/wire.ts";
 import { isModern, notification, tell } from "../upstream/peer.ts";
 import { asUpstreamError, UpstreamError } from "../upstream/upstream-error.ts";
 import { openAsides } from "./asides.ts";
-import type { Relayed } from "./calls.ts";
+import { type Relayed, SUBSCRIPTION_METHODS } from "./calls.ts";
 import type { Visit } from "./context.ts";
 import { type Answered, dispatch, type Passage, type Stopped, untilHalted } from "./dispatch.ts";
 import { type Halt, takeOff } from "./flight.ts";
@@ -14,8 +14,10 @@ import { openReply, type Reply } from "./reply.ts";
 import { answerFor } from "./results.ts";
 import { resumeRound, sealRound, setParam, urlElicitation } from "./rounds.ts";
 import { refusalText, RpcError } from "./rpc.ts";
+import { subscription } from "./stream-subscribe.ts";
 
 type Ending = Omit<Settlement, "id" | "durationMs">;
+export type Conversed = Ending & Pick<Answered, "rest">;
 
 /** A call that is still running after this gets its headers. Comments then follow often, since only a write shows that the client has left. */
 const STREAM_AFTER_MS = 1000;
@@ -65,7 +67,7 @@ async function ownHandles({ visit, relayed, flight }: Passage, answered: Answere
   throw new UpstreamError("outcome_unknown", "It began a task that the gateway could not record.");
 }
 
-async function converse(passage: Passage, reply: Reply): Promise<(Ending & Pick<Answered, "rest">) | Stopped> {
+async function converse(passage: Passage, reply: Reply): Promise<Conversed | Stopped> {
   const { visit, relayed, flight } = passage;
   const { client, shared } = visit.view;
   let { params } = relayed.envelope;
@@ -186,7 +188,9 @@ async function run(passage: Passage, reply: Reply): Promise<void> {
   const { flight } = passage;
   let halt: Halt;
   try {
-    const ended = await converse(passage, reply);
+    const ended = await (SUBSCRIPTION_METHODS.includes(passage.relayed.method)
+      ? subscription(passage, reply, () => converse(passage, reply))
+      : converse(passage, reply));
     if ("outcome" in ended) {
       flight.land({ outcome: ended.outcome });
       return ended.rest && drain(passage, ended.rest);

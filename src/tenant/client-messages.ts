@@ -11,6 +11,7 @@ import { refresh } from "./refresh.ts";
 import { isCutOff } from "./revocations.ts";
 import { callsOf } from "./running.ts";
 import { type ClientKey, forgetClient, peerOf, updateClient } from "./sessions.ts";
+import { endStreams } from "./streams.ts";
 import { flag } from "./watch.ts";
 
 /** Answers that may wait for one call's Worker to collect them. */
@@ -69,6 +70,7 @@ export async function endSession(core: Core, credential: Credential, session: st
   const client = { party: requireParty(core, credential), session };
   const peers = openSessions(core, client);
   forgetClient(core, client);
+  endStreams(core, client);
   await within(TIMES.acknowledge, Promise.all(peers.map((peer) => closeSession(peer))));
 }
 

@@ -84,9 +84,9 @@ export async function enforce(
       }),
     );
   }
-  abortUnwantedErrands(core);
   onStart?.({ ...inFlight });
   notifyStreams(core, revocation);
+  abortUnwantedErrands(core);
   if (reports.length > 0) await within(TIMES.acknowledge, Promise.all(reports));
   return { revision, inFlight: { ...inFlight } };
 }

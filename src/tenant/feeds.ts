@@ -10,7 +10,7 @@ import { errand } from "./errands.ts";
 import { isJournalFull, record } from "./journal.ts";
 import { callsOf } from "./running.ts";
 import { clientState, updateClient } from "./sessions.ts";
-import { offers, planFeeds, streamsOfClient } from "./stream-registry.ts";
+import { canSubscribe, planFeeds, streamsOfClient } from "./stream-registry.ts";
 import type { FeedPlan, Subscription } from "./stream-wire.ts";
 import { refeed, sendNotice, surveyed } from "./streams.ts";
 import { obtainAuth } from "./upstream-auth.ts";
@@ -44,7 +44,6 @@ export async function openFeed(core: Core, asked: FeedRequest): Promise<(Peer & 
   if (asked.again) fence(core);
   else record(core, { action: "feed.open", by: "callgate", user, agent, server, version, details });
   const { rejected, subjectToken } = asked;
-  // A commit settles the streams only after it has asked the errands, so the plan is looked at once more below.
   const auth = await errand(
     core,
     () => planned() !== undefined,
@@ -79,19 +78,20 @@ export async function subscribe(
   core: Core,
   callId: string,
   asked: string,
-): Promise<"subscribed" | "too_many" | "not_offered" | undefined> {
+): Promise<"subscribed" | "already" | "too_many" | "not_offered" | undefined> {
   const running = callsOf(core).running.get(callId);
   const endpoint = running && core.state.servers.get(running.call.server)?.endpoints.get(running.call.version ?? "");
   if (!running || !endpoint || running.refusal) return undefined;
-  if (!offers(core, endpoint, running.party.caller.user, "resources", "subscribe")) return "not_offered";
+  if (!canSubscribe(core, endpoint, running.party.caller.user, false)) return "not_offered";
   const client = { party: running.party, session: running.entry.session };
   const { server, name: uri } = running.call;
-  const others = without(clientState(core, client).subscriptions, asked);
+  const { subscriptions = [] } = clientState(core, client);
+  const others = without(subscriptions, asked);
   if (others.length >= LIMITS.subscriptionsPerStream) return "too_many";
   const added = { server, uri, asked, madeIn: running.peer?.sessionId };
   updateClient(core, client, (state) => (state.subscriptions = [...others, added]));
   await refeed(core, client);
-  return "subscribed";
+  return others.length < subscriptions.length ? "already" : "subscribed";
 }
 
 /** Needs no grant: a client may always stop hearing of something. */
@@ -109,6 +109,6 @@ export async function unsubscribe(
   await refeed(core, client);
 }
 
-function without(subscriptions: Subscription[] | undefined, uri: string): Subscription[] {
-  return subscriptions?.filter(({ asked }) => asked !== uri) ?? [];
+function without(subscriptions: Subscription[], uri: string): Subscription[] {
+  return subscriptions.filter(({ asked }) => asked !== uri);
 }

@@ -10,6 +10,7 @@ import { errand } from "./errands.ts";
 import { refresh } from "./refresh.ts";
 import { callsOf, type Running } from "./running.ts";
 import { type ClientKey, clientName, clientState, updateClient } from "./sessions.ts";
+import { refeed } from "./streams.ts";
 import { obtainAuth } from "./upstream-auth.ts";
 
 export interface Preparation {
@@ -44,6 +45,7 @@ async function handshake(
     const opened = { sessionId, protocolVersion };
     updateClient(core, key, ({ upstreams }) => (upstreams[endpoint.id] = opened));
     session = opened;
+    await refeed(core, key);
   }
   const { logLevel } = clientState(core, key);
   if (session.logLevel === logLevel) return;

@@ -7,6 +7,7 @@ import { catalogueOf } from "./catalogues.ts";
 import { type Core, perTenant } from "./core.ts";
 import type { Party } from "./journal.ts";
 import { type Key, table } from "./store.ts";
+import type { Subscription } from "./stream-wire.ts";
 import { currentAuth } from "./upstream-auth.ts";
 
 /** A session at an older-era upstream. */
@@ -24,7 +25,7 @@ export interface ClientState {
   upstreams: Record<string, UpstreamSession>;
   logLevel?: string;
   /** The resources that it has subscribed to, in the upstream's own URIs. */
-  subscriptions?: { server: string; uri: string }[];
+  subscriptions?: Subscription[];
   savedAt: number;
 }
 

@@ -30,7 +30,7 @@ interface Share extends Digests {
 const sharesOf = perTenant(() => new LRUCache<string, Share>({ max: 20_000 }));
 const itemDigests = new WeakMap<Item, string>();
 
-function remember<K, V>(
+function remember<K, V extends {}>(
   memory: { get(key: K): V | undefined; set(key: K, value: V): unknown },
   key: K,
   make: () => V,
@@ -108,7 +108,7 @@ export function surveyor(core: Core): (caller: Caller, view: Viewpoint) => Stand
       const content = remember(contents, sources(server, user), () => sha256(contentKey(core, server, user)));
       const rules = [...(aimed.get(server.name) ?? []), ...(aimed.get(undefined) ?? [])].map(({ text }) => text);
       const key = sha256([content, viewKey, routingKey(server, caller), ...new Set(rules)].join("\n"));
-      const share = remember(sharesOf(core), key, () => shareOf(core, caller, view, server, now));
+      const share = remember<string, Share>(sharesOf(core), key, () => shareOf(core, caller, view, server, now));
       for (const endpoint of server.endpoints.values()) {
         if (share.versions.includes(endpoint.version)) reachable.set(endpoint.id, endpoint);
       }

@@ -1,6 +1,7 @@
 import { decide } from "../policy/decide.ts";
 import { isObject } from "../policy/json.ts";
 import type { Endpoint } from "../policy/policy.ts";
+import { MODERN_VERSION } from "../policy/protocol.ts";
 import { catalogueOf, sourceOf } from "./catalogues.ts";
 import { type Core, perTenant } from "./core.ts";
 import type { Party } from "./journal.ts";
@@ -93,9 +94,15 @@ export function streamsOfClient(core: Core, holder: string, session: string | un
 }
 
 /** Whether an upstream declares a flag, such as `subscribe`, in one of its capabilities. */
-export function offers(core: Core, endpoint: Endpoint, user: string, capability: string, flag: string): boolean {
+function offers(core: Core, endpoint: Endpoint, user: string, capability: string, flag: string): boolean {
   const declared = catalogueOf(core, endpoint, user)?.capabilities[capability];
   return isObject(declared) && declared[flag] === true;
+}
+
+/** Between older peers a subscription is passed on whatever the upstream declares, and the upstream answers for itself. */
+export function canSubscribe(core: Core, endpoint: Endpoint, user: string, modernClient: boolean): boolean {
+  const isTranslated = modernClient || catalogueOf(core, endpoint, user)?.protocolVersion === MODERN_VERSION;
+  return !isTranslated || offers(core, endpoint, user, "resources", "subscribe");
 }
 
 /** Makes the stream the lookout for each catalogue that it can reach and that has none. */
@@ -137,7 +144,7 @@ export function planFeeds(core: Core, stream: Stream): FeedPlan[] {
     const call = { stage: "running", kind: "resource", server, name, args: "{}" } as const;
     const verdict = decide(core.state, party.caller, call, Date.now());
     if (verdict.decision !== "allowed") continue;
-    const isOffered = offers(core, verdict.endpoint, party.caller.user, "resources", "subscribe");
+    const isOffered = canSubscribe(core, verdict.endpoint, party.caller.user, client.modern);
     if (isOffered) planFor(verdict.endpoint).subscriptions.push(subscription);
   }
   return [...plans.values()];

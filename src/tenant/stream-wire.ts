@@ -61,7 +61,9 @@ export interface Notice {
   expiresIn?: number;
   /** A client's answer to a request that came from a feed, as JSON text. */
   answer?: { feed: string; text: string };
-  end?: "unauthenticated" | "too_many" | "session_ended";
+  /** Asks for a write to the client, which is the only way to find that it has left. */
+  probe?: boolean;
+  end?: "unauthenticated" | "too_many" | "too_large" | "session_ended";
 }
 
 export interface Applied {

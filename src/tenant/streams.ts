@@ -1,6 +1,7 @@
 // The object's end of notification streams. A Worker holds each client's stream and keeps one hibernatable
 // WebSocket here, on which it is told what its client's lists come to and which upstream feeds it may hold.
 
+import { Buffer } from "node:buffer";
 import { logError } from "../log.ts";
 import { sha256 } from "../policy/digest.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
@@ -22,6 +23,9 @@ import {
   unregister,
 } from "./stream-registry.ts";
 import { type Applied, type Hello, type Notice, PING, PONG } from "./stream-wire.ts";
+
+/** What an attachment holds, less room for the digests. */
+const HELLO_BYTES = 15_000;
 
 /** Those who wait for a Worker to say that it has opened its feeds. */
 const confirmationsOf = perTenant(() => new Map<string, () => void>());
@@ -111,7 +115,13 @@ function greet(core: Core, socket: WebSocket, hello: Hello): void {
   const now = Date.now();
   const party = authenticate(core, credential, now);
   if (!party) return hangUp(socket, "unauthenticated");
-  if ((byHolder.get(credential.holder)?.length ?? 0) >= LIMITS.streamsPerCaller) return hangUp(socket, "too_many");
+  const held = byHolder.get(credential.holder) ?? [];
+  if (held.length >= LIMITS.streamsPerCaller) {
+    for (const other of held) sendNotice(other.socket, { probe: true });
+    return hangUp(socket, "too_many");
+  }
+  if (Buffer.byteLength(JSON.stringify({ ...hello, subscriptions: [] })) > HELLO_BYTES)
+    return hangUp(socket, "too_large");
 
   const previous = streamsOfClient(core, credential.holder, client.session).at(-1);
   const stream = register(core, socket, hello);
