@@ -36,7 +36,10 @@ describe("without authority, the upstream hears nothing", () => {
       const stranger = await connectAgent(admin.mcpUrl(), key);
       for (const method of ["tools/call", "tools/list", "server/discover", "no/such"]) {
         const answer = await stranger.request(method, { name: "desk__echo" });
-        expect([answer.status, answer.headers.get("www-authenticate")]).toEqual([401, expect.stringMatching(/^Bearer/)]);
+        expect([answer.status, answer.headers.get("www-authenticate")]).toEqual([
+          401,
+          expect.stringMatching(/^Bearer/),
+        ]);
       }
     }
 
@@ -81,7 +84,8 @@ describe("without authority, the upstream hears nothing", () => {
     await gateway.fail({ objects, tenants: [admin.name] });
     const answers = await Promise.all([agent.call("desk__echo"), agent.request("tools/list")]).finally(gateway.heal);
 
-    for (const answer of answers) expect(answer).toBeRefused("authority_unavailable", { retry: "backoff", reached: "no" });
+    for (const answer of answers)
+      expect(answer).toBeRefused("authority_unavailable", { retry: "backoff", reached: "no" });
     expect(upstream.requests).toEqual([]);
     expect(await agent.call("desk__echo")).toSucceed();
   });
@@ -100,7 +104,8 @@ describe("without authority, the upstream hears nothing", () => {
 });
 
 describe("what was decided is what is sent", () => {
-  const request = (params: string, rest = "") => `{"jsonrpc":"2.0","id":1,"method":"tools/call",${rest}"params":${params}}`;
+  const request = (params: string, rest = "") =>
+    `{"jsonrpc":"2.0","id":1,"method":"tools/call",${rest}"params":${params}}`;
 
   test.each([
     ["a name given twice", request('{"name":"desk__close_ticket","name":"desk__echo"}')],
@@ -152,16 +157,31 @@ describe("the record", () => {
     const receipt = await admin.revoke({ server: "desk", user: "alice" });
     await agent.call("desk__echo");
 
-    const call = { kind: "call", user: "alice", agent: "support-bot", method: "tools/call", server: "desk", version: "v1" };
-    await expect.poll(async () => (await admin.audit()).slice(0, 4)).toMatchObject([
-      { ...call, tool: "echo", decision: "revoked", revision: receipt.revision, revocation: receipt.id },
-      { kind: "change", action: "revocation.create", by: "admin", revision: receipt.revision },
-      { ...call, tool: "broken", decision: "allowed", outcome: "tool_error" },
-      { ...call, tool: "echo", decision: "allowed", outcome: "ok", durationMs: expect.any(Number) },
-    ]);
+    const call = {
+      kind: "call",
+      user: "alice",
+      agent: "support-bot",
+      method: "tools/call",
+      server: "desk",
+      version: "v1",
+    };
+    await expect
+      .poll(async () => (await admin.audit()).slice(0, 4))
+      .toMatchObject([
+        { ...call, tool: "echo", decision: "revoked", revision: receipt.revision, revocation: receipt.id },
+        { kind: "change", action: "revocation.create", by: "admin", revision: receipt.revision },
+        { ...call, tool: "broken", decision: "allowed", outcome: "tool_error" },
+        { ...call, tool: "echo", decision: "allowed", outcome: "ok", durationMs: expect.any(Number) },
+      ]);
     const object = gateway.object(admin.name);
-    const stored = [await admin.audit(), await object.sql("SELECT * FROM records"), await object.sql("SELECT * FROM journal")];
-    expect(JSON.stringify([stored, gateway.logs])).not.toMatch(new RegExp(`private-argument|upstream-secret-77|${agent.key}`));
+    const stored = [
+      await admin.audit(),
+      await object.sql("SELECT * FROM records"),
+      await object.sql("SELECT * FROM journal"),
+    ];
+    expect(JSON.stringify([stored, gateway.logs])).not.toMatch(
+      new RegExp(`private-argument|upstream-secret-77|${agent.key}`),
+    );
   });
 
   test("has the arguments where the tenant asks for them", async () => {
@@ -175,7 +195,10 @@ describe("the record", () => {
 describe("the config", () => {
   test.each([
     [{ grant: [] }, "grant"],
-    [{ servers: { desk: { url: "https://desk.example/mcp" } }, grants: [{ server: "desk", usr: "a" }] }, "grants[0].usr"],
+    [
+      { servers: { desk: { url: "https://desk.example/mcp" } }, grants: [{ server: "desk", usr: "a" }] },
+      "grants[0].usr",
+    ],
     [{ servers: { desk: { url: "https://desk.example/mcp" } }, grants: [{ server: "dusk" }] }, "grants[0].server"],
     [{ servers: { desk: { url: "desk" } } }, "servers.desk.url"],
     [{ servers: { de__sk: { url: "https://desk.example/mcp" } } }, "servers.de__sk"],
@@ -200,7 +223,11 @@ describe("the config", () => {
 
   test("a key that is given twice is refused, since one of them would be dropped", async () => {
     const { admin } = await supportDesk();
-    const { status, body } = await admin.request("POST", "/revocations", '{"server":"desk","user":"alice","user":"bob"}');
+    const { status, body } = await admin.request(
+      "POST",
+      "/revocations",
+      '{"server":"desk","user":"alice","user":"bob"}',
+    );
     expect([status, body.errors[0].field]).toEqual([422, "user"]);
   });
 
@@ -221,6 +248,7 @@ describe("the config", () => {
 
   test("the operator API needs its token", async () => {
     const { admin, agent } = await supportDesk();
-    for (const token of [null, "wrong", agent.key]) expect((await admin.request("GET", "", undefined, { token })).status).toBe(401);
+    for (const token of [null, "wrong", agent.key])
+      expect((await admin.request("GET", "", undefined, { token })).status).toBe(401);
   });
 });

@@ -5,7 +5,8 @@ describe("a running call", () => {
   const changes = {
     "a revocation": ({ admin }) => admin.revoke({ server: "desk", user: "alice" }),
     "a deleted key": ({ admin, agent }) => admin.deleteKey(agent.keyId),
-    "a narrower grant": ({ admin, config }) => admin.configure({ ...config, grants: [{ server: "desk", user: "bob" }] }),
+    "a narrower grant": ({ admin, config }) =>
+      admin.configure({ ...config, grants: [{ server: "desk", user: "bob" }] }),
   };
 
   test.each(Object.keys(changes))("is cut by %s, and another user's is not", async (change) => {
@@ -156,7 +157,10 @@ describe("a revocation", () => {
   });
 
   test("of a scope takes only what that scope gave", async () => {
-    const grants = [{ server: "desk", tool: "echo" }, { server: "desk", scope: "write" }];
+    const grants = [
+      { server: "desk", tool: "echo" },
+      { server: "desk", scope: "write" },
+    ];
     const { admin, agent } = await supportDesk({ config: { grants }, caller: { scopes: ["write"] } });
     expect(await agent.call("desk__close_ticket")).toSucceed();
     await admin.revoke({ scope: "write" });
@@ -216,7 +220,11 @@ describe("a revocation", () => {
 
     const preview = await admin.ok("POST", "/revocations?dryRun", { tool: ["h*", "echo"], user: "alice" });
 
-    expect(preview).toMatchObject({ running: 1, callers: [{ user: "alice" }], tools: [{ tool: "echo" }, { tool: "hang" }] });
+    expect(preview).toMatchObject({
+      running: 1,
+      callers: [{ user: "alice" }],
+      tools: [{ tool: "echo" }, { tool: "hang" }],
+    });
     upstream.release();
     expect(await running).toSucceed();
     expect((await admin.ok("GET", "/revocations")).revocations).toEqual([]);

@@ -36,7 +36,9 @@ describe.each(SDKS)("the reference server through the $sdk client", ({ connect }
     const client: any = await connect(admin.mcpUrl({ server }), (await admin.key()).key);
     expect((await client.listTools()).tools.length).toBeGreaterThan(10);
     expect((await client.call(`${prefix}get-sum`, { a: 2, b: 3 })).content[0].text).toContain("5");
-    expect((await client.call(`${prefix}get-structured-content`, { location: "Chicago" })).structuredContent).toBeDefined();
+    expect(
+      (await client.call(`${prefix}get-structured-content`, { location: "Chicago" })).structuredContent,
+    ).toBeDefined();
     expect((await client.getPrompt({ name: `${prefix}simple-prompt` })).messages).toHaveLength(1);
 
     const { content } = await client.call(`${prefix}get-resource-links`, { count: 2 });
@@ -51,7 +53,11 @@ test("its tools that need sampling are listed for a client that can sample, and 
   const { key } = await admin.key();
   const plain = await connectSdk1(admin.mcpUrl(), key);
   const able = await connectSdk1(admin.mcpUrl(), key, { capabilities: { sampling: {} } });
-  able.fallbackRequestHandler = async () => ({ role: "assistant", model: "m", content: { type: "text", text: "sampled!" } });
+  able.fallbackRequestHandler = async () => ({
+    role: "assistant",
+    model: "m",
+    content: { type: "text", text: "sampled!" },
+  });
   const names = async (client) => (await client.listTools()).tools.map(({ name }) => name);
 
   expect(await names(plain)).not.toContain("all__trigger-sampling-request");

@@ -47,15 +47,19 @@ async function leakedCalls({ admin, upstream }, urls: string[], rounds: number) 
   return upstream.calls.filter(({ params }) => forbidden.has(params.arguments.n)).length;
 }
 
-test("in 100 rounds over three isolates, no call sent after an acknowledgement gets through", { timeout: 180_000 }, async () => {
-  const desk = await supportDesk();
-  const urls = [0, 1, 2].map((isolate) => desk.admin.mcpUrl({ isolate }));
+test(
+  "in 100 rounds over three isolates, no call sent after an acknowledgement gets through",
+  { timeout: 180_000 },
+  async () => {
+    const desk = await supportDesk();
+    const urls = [0, 1, 2].map((isolate) => desk.admin.mcpUrl({ isolate }));
 
-  expect(await leakedCalls(desk, urls, 100)).toBe(0);
+    expect(await leakedCalls(desk, urls, 100)).toBe(0);
 
-  const { revocations } = await desk.admin.ok("GET", "/revocations?status=all");
-  expect(revocations.map(({ allowedSince }) => allowedSince)).toEqual(Array(100).fill(0));
-});
+    const { revocations } = await desk.admin.ok("GET", "/revocations?status=all");
+    expect(revocations.map(({ allowedSince }) => allowedSince)).toEqual(Array(100).fill(0));
+  },
+);
 
 test("the same checker catches a gate that remembers a yes for one second", async () => {
   const desk = await supportDesk({ upstream: { era: "legacy" } });
@@ -77,7 +81,10 @@ test("the same checker catches a gate that remembers a yes for one second", asyn
 test("after kill -9 under load, revocations hold and every call that the upstream saw has one event", async () => {
   const gateway = await startGateway({ isolates: 3, instrumented: false });
   const { admin, upstream, agent } = await supportDesk({ gateway });
-  const calls = await crowd(admin, [0, 1, 2].map((isolate) => admin.mcpUrl({ isolate })));
+  const calls = await crowd(
+    admin,
+    [0, 1, 2].map((isolate) => admin.mcpUrl({ isolate })),
+  );
   expect(await agent.call("desk__close_ticket")).toSucceed();
 
   for (const tool of ["close_ticket", "list_tickets", "hang"]) {

@@ -105,7 +105,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     if (notice.feeds) feeds.apply(notice.feeds);
     if (confirm !== undefined) void feeds.ready().then(() => from.send({ applied: confirm }));
     if (expiresIn !== undefined) {
-      clearTimeout(expiry ?? null);
+      clearTimeout(expiry);
       expiry = setTimeout(() => finish("ended"), Math.min(expiresIn, LONGEST_TIMER_MS));
     }
     const asker = answer && feeds.get(answer.feed);
@@ -157,7 +157,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
       socket = await reconnect();
     }
     clearInterval(keepAlive);
-    clearTimeout(expiry ?? null);
+    clearTimeout(expiry);
     await feeds.stop(signal.reason === "left");
   }
 
