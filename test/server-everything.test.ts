@@ -25,7 +25,7 @@ beforeAll(async () => {
   const [port] = await once(server, "message");
   admin = (await sharedGateway()).tenant();
   await admin.configure({ servers: { all: { url: `http://127.0.0.1:${port}/mcp` } }, grants: [{ server: "all" }] });
-  await expect.poll(async () => (await admin.status()).servers.all.health).toBe("ok");
+  expect((await admin.refresh("all")).health).toBe("ok");
 });
 
 describe.each(SDKS)("the reference server through the $sdk client", ({ connect }) => {
