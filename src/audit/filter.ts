@@ -5,6 +5,8 @@ import { allOf, type Clause, select } from "./read.ts";
 /** Word for word the condition of the index `events_notable`, or SQLite would not use it. */
 export const NOTABLE = "outcome IS NOT 'ok' AND outcome IS NOT 'running'";
 
+export const BY_KEY = "events INDEXED BY sqlite_autoindex_events_1";
+
 /** How far back in an index to look, to judge how sparse it is. */
 const PROBE_DEPTH = 1000;
 /** Times are compared as text, which holds only while the year has four digits. */
@@ -78,5 +80,5 @@ export async function tableFor(db: D1Database, filter: AuditFilter, tenantId?: s
     const [reach = []] = await select<string[]>(db, [`SELECT ${probes.map(([sql]) => sql).join()}`, ...values]);
     best = indexes[reach.indexOf(reach.toSorted()[0] ?? "")];
   }
-  return `events INDEXED BY ${best?.[0] ?? "sqlite_autoindex_events_1"}`;
+  return best ? `events INDEXED BY ${best[0]}` : BY_KEY;
 }

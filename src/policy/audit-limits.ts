@@ -21,7 +21,7 @@ export const AUDIT_LIMITS = {
   seriesBuckets: 200,
   webhooksPerTenant: 10,
   /** What may wait for one sink. Past either, the oldest is dropped and counted. */
-  sinkMessages: 10_000,
+  sinkMessages: 100_000,
   sinkLength: 64 * MiB,
 } as const;
 

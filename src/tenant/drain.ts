@@ -1,17 +1,19 @@
-import type { Entries } from "../audit/batch.ts";
 import { auditUnavailable } from "../audit/read.ts";
+import type { Snapshot } from "../audit/scan.ts";
 import { logError } from "../log.ts";
 import { TIMES } from "../policy/limits.ts";
+import { auditStatus, keepProgress, keptProgress } from "./audit-status.ts";
 import { atomically } from "./commit.ts";
 import { type Core, once, perTenant, within } from "./core.ts";
-import { eventsOf, journalOf, moveMarks, rowsAfter } from "./journal.ts";
-import { advance, trim, writeEntries } from "./ledger.ts";
+import { eventsOf, journalOf, moveMarks, type Page } from "./journal.ts";
+import { advance, chainState, trim, writeEntries } from "./ledger.ts";
+import { metrics } from "./metrics.ts";
 import { table } from "./store.ts";
 import { tally } from "./tally.ts";
 
 /** Enough to spread the cost of a write thinly, and few enough that no call waits long behind one. */
-const ENTRIES_PER_WRITE = 1000;
-const LENGTH_PER_WRITE = 2_000_000;
+const ROWS_PER_WRITE = 1000;
+const BYTES_PER_WRITE = 600_000;
 /** Steps of retention in one ring of the alarm: more than a second's events, at any rate that one object reaches. */
 const TRIMS_PER_RING = 20;
 const LONGEST_BACKOFF_MS = 60_000;
@@ -22,29 +24,25 @@ const setbacks = table<{ failures: number; retryAt: number }>("audit-setback");
 
 const flightsOf = perTenant(() => new Map<string, Promise<void>>());
 
-/** The last journal row that a new write can take by size. */
-function lastRowThatFits(core: Core, drained: number): number {
+/** The last journal row of the next write. */
+function intend(core: Core, drained: number): number {
+  let last = intents.get(core, []) ?? 0;
+  if (last > drained) return last;
   const sizes = "SELECT id, octet_length(body) AS size FROM journal WHERE id > ? ORDER BY id LIMIT ?";
-  let [last, total] = [drained, 0];
-  for (const { id, size } of core.sql.exec<{ id: number; size: number }>(sizes, drained, ENTRIES_PER_WRITE).toArray()) {
-    if (total < LENGTH_PER_WRITE) [last, total] = [id, total + size];
+  let total = 0;
+  for (const { id, size } of core.sql.exec<{ id: number; size: number }>(sizes, drained, ROWS_PER_WRITE)) {
+    if (total < BYTES_PER_WRITE) [last, total] = [id, total + size];
   }
+  intents.put(core, [], last);
   return last;
 }
 
 async function drainSome(core: Core): Promise<void> {
-  let { drained } = journalOf(core).marks;
-  const intent = intents.get(core, []) ?? 0;
-  const isRepeat = intent > drained;
-  const last = isRepeat ? intent : lastRowThatFits(core, drained);
-  const entries: Entries = { events: [], endings: [] };
-  for (const { id, page } of rowsAfter(core, drained)) {
-    entries.events.push(...eventsOf(page));
-    entries.endings.push(...page.endings);
-    drained = id;
-    if (id >= last || (!isRepeat && entries.events.length >= ENTRIES_PER_WRITE)) break;
-  }
-  if (!isRepeat) intents.put(core, [], drained);
+  const after = journalOf(core).marks.drained;
+  const drained = intend(core, after);
+  const bodies = core.sql.exec<{ body: string }>("SELECT body FROM journal WHERE id > ? AND id <= ?", after, drained);
+  const pages = Array.from(bodies, ({ body }) => JSON.parse(body) as Page);
+  const entries = { events: pages.flatMap(eventsOf), endings: pages.flatMap(({ endings }) => endings) };
   const batch = await writeEntries(core, entries);
   if (core.meta.deleted) return;
   atomically(core, () => {
@@ -96,7 +94,7 @@ export async function tendAudit(core: Core, now: number): Promise<number | undef
 }
 
 /** Makes D1 hold every event so far, and gives the id that the tenant's rows are under. */
-export async function flushAudit(core: Core): Promise<string> {
+async function flushAudit(core: Core): Promise<string> {
   const drained = drain(core, Date.now() + TIMES.authority).catch((error: unknown) => {
     logError("audit.drain_failed", error, core.meta.name);
     return false;
@@ -105,4 +103,9 @@ export async function flushAudit(core: Core): Promise<string> {
   throw auditUnavailable();
 }
 
-export const auditOperations = { flushAudit };
+/** The chain's ends, once D1 has every event so far. */
+async function auditSnapshot(core: Core): Promise<Snapshot> {
+  return { id: await flushAudit(core), ...chainState(core) };
+}
+
+export const auditOperations = { flushAudit, auditSnapshot, keepProgress, keptProgress, auditStatus, metrics };

@@ -4,7 +4,7 @@ import { writeBatch } from "../audit/write.ts";
 import { GENESIS, type Link } from "../policy/audit-chain.ts";
 import { AUDIT_LIMITS, DEFAULT_RETENTION } from "../policy/audit-limits.ts";
 import { type Core, within } from "./core.ts";
-import { sortable, table } from "./store.ts";
+import { table } from "./store.ts";
 
 /** A place where the chain may be cut. Retention trusts these alone, so no edit in D1 can make it delete early. */
 interface Milestone extends Link {
@@ -18,8 +18,8 @@ export interface ChainState {
   anchor: Milestone;
   /** Whether D1 is known to hold nothing up to the anchor. */
   swept: boolean;
-  /** The first event after the last milestone. */
-  stretch?: Milestone;
+  /** The `seq` of the newest milestone, or of the anchor if there is none. */
+  marked: number;
 }
 
 const DAY_MS = 86_400_000;
@@ -31,10 +31,11 @@ const STRETCH_EVENTS = 1000;
 const START: Milestone = { ...GENESIS, length: 0 };
 
 const states = table<ChainState>("audit-chain");
+/** Each is under the `seq` of the one before it. */
 const milestones = table<Milestone>("audit-milestone");
 
 export function chainState(core: Core): ChainState {
-  return states.get(core, []) ?? { tip: { ...START, settles: [], running: {} }, anchor: START, swept: true };
+  return states.get(core, []) ?? { tip: { ...START, settles: [], running: {} }, anchor: START, swept: true, marked: 0 };
 }
 
 export function retentionOf({ config }: Core): { days: number; events: number } {
@@ -61,15 +62,13 @@ export function advance(core: Core, { rows, tip }: Batch): void {
   const events = Math.min(STRETCH_EVENTS, retentionOf(core).events / 10);
   let { seq, at, hash, length } = state.tip;
   for (const row of rows) {
-    const { stretch } = state;
     const isNewDay = row.at !== at && !row.at.startsWith(at.slice(0, 10));
-    if (stretch && (isNewDay || row.seq - stretch.seq >= events)) {
-      milestones.put(core, [sortable(seq)], { seq, at, hash, length });
-      state.stretch = undefined;
+    if (seq > state.marked && (isNewDay || seq - state.marked >= events)) {
+      milestones.put(core, [String(state.marked)], { seq, at, hash, length });
+      state.marked = seq;
     }
     ({ seq, at, hash } = row);
     length += row.body.length;
-    state.stretch ??= { seq, at, hash, length };
   }
   states.put(core, [], { ...state, tip });
 }
@@ -89,13 +88,13 @@ export async function trim(core: Core, now: number): Promise<number | undefined>
   const state = chainState(core);
   if (state.swept) {
     if (state.anchor.seq === state.tip.seq) return undefined;
-    const [oldest] = milestones.entries(core);
-    const { seq, at, hash, length } = oldest?.[1] ?? state.tip;
+    const key = [String(state.anchor.seq)];
+    const { seq, at, hash, length } = milestones.get(core, key) ?? state.tip;
     const anchor = { seq, at, hash, length };
     const due = dueAt(core, state, anchor);
     if (due > now) return due;
-    milestones.delete(core, [sortable(seq)]);
-    states.put(core, [], { ...state, anchor, swept: false, stretch: oldest && state.stretch });
+    milestones.delete(core, key);
+    states.put(core, [], { ...state, anchor, swept: false, marked: Math.max(state.marked, seq) });
   }
   const more = await inTime(deleteThrough(core.env.AUDIT, core.meta.id, chainState(core).anchor));
   if (!more && !core.meta.deleted) states.put(core, [], { ...chainState(core), swept: true });
