@@ -4,8 +4,10 @@ import { join, relative } from "node:path";
 import { loadBundle } from "../../src/cli/bundle.ts";
 import { PACKAGE_ROOT } from "../../src/cli/wrangler.ts";
 import type { Gateway } from "../support/index.ts";
-import { sum } from "./report.ts";
+import { median } from "./report.ts";
 import { settings } from "./settings.ts";
+
+const SAMPLE_MICROSECONDS = 200;
 
 /** Attaches to the first isolate, where the objects also run. */
 export async function inspect(gateway: Gateway) {
@@ -42,7 +44,7 @@ export async function profiled<T>(gateway: Gateway, label: string, work: () => P
   if (!settings.profile) return work();
   const inspector = await inspect(gateway);
   await inspector.send("Profiler.enable");
-  await inspector.send("Profiler.setSamplingInterval", { interval: 200 });
+  await inspector.send("Profiler.setSamplingInterval", { interval: SAMPLE_MICROSECONDS });
   await inspector.send("Profiler.start");
   const result = await work();
   const { profile } = await inspector.send("Profiler.stop");
@@ -57,18 +59,26 @@ export async function profiled<T>(gateway: Gateway, label: string, work: () => P
   return result;
 }
 
-function printSelfTime({ nodes, samples, timeDeltas }) {
+/**
+ * By count of samples. workerd takes none while it is outside the isolate (in HTTP, disk writes or D1), so weighing
+ * by the time between samples would charge those gaps to whichever function came next.
+ */
+function printSelfTime({ nodes, samples, timeDeltas, startTime, endTime }) {
   const frames = new Map<number, any>(nodes.map(({ id, callFrame }) => [id, callFrame]));
-  const selfTime = new Map<string, number>();
-  samples.forEach((id: number, index: number) => {
+  const counts = new Map<string, number>();
+  for (const id of samples) {
     const { functionName, lineNumber, url } = frames.get(id);
     const place = url ? `  ${url.split("/").at(-1)}:${lineNumber + 1}` : "";
     const name = `${functionName || "(anonymous)"}${place}`;
-    selfTime.set(name, (selfTime.get(name) ?? 0) + timeDeltas[index]);
-  });
-  const total = sum([...selfTime.values()]);
-  for (const [name, time] of [...selfTime].sort((a, b) => b[1] - a[1]).slice(0, 25)) {
-    console.log(`  ${((time / total) * 100).toFixed(1).padStart(7)}%  ${name}`);
+    counts.set(name, (counts.get(name) ?? 0) + 1);
+  }
+  const percent = (fraction: number) => `${(fraction * 100).toFixed(1)}%`;
+  const covered = (samples.length * median(timeDeltas)) / (endTime - startTime);
+  console.log(
+    `  ${samples.length} samples, covering ${percent(covered)} of the time; the rest is outside the isolate.`,
+  );
+  for (const [name, count] of [...counts].sort((a, b) => b[1] - a[1]).slice(0, 25)) {
+    console.log(`  ${percent(count / samples.length).padStart(8)}  ${name}`);
   }
   console.log();
 }
