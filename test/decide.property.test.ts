@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { openCatalogue } from "../src/policy/catalogue.ts";
 import { decide } from "../src/policy/decide.ts";
