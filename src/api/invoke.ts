@@ -71,7 +71,9 @@ export async function invoke<Result>(
     const reach = operator.tenant === undefined ? "" : ` for the tenant ${operator.tenant}`;
     throw new Problem(403, `This token has the role ${operator.role}${reach}, which is not enough for this request.`);
   }
-  const body = route.body ? parseInput(route.body as z.ZodType, parseJson(text)) : undefined;
+  const schema = route.body as z.ZodType | undefined;
+  const isLeftOut = text.trim() === "" && schema instanceof z.ZodPrefault;
+  const body = schema && parseInput(schema, isLeftOut ? undefined : parseJson(text));
   const tenant = tenantOf(env, params.tenant ?? "");
   const request = { env, operator, origin, params, query, body, text, headers, tenant, reply };
   return route.handle(request as unknown as RouteRequest<string, unknown, unknown>);

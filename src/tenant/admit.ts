@@ -4,6 +4,8 @@ import { decide } from "../policy/decide.ts";
 import type { CallEvent } from "../policy/events.ts";
 import { isoTime } from "../policy/fields.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
+import { hashIn } from "../policy/names.ts";
+import type { Refusal } from "../policy/refusals.ts";
 import { mismatchedParam, paramHeaders } from "../upstream/headers.ts";
 import { requestApproval, restoreApproval, spendApproval } from "./approvals.ts";
 import { noteCallHealth, PROBE_INTERVAL_MS } from "./circuit.ts";
@@ -95,6 +97,15 @@ function admitted(core: Core, call: Running, { endpoint, item }: Allowed, name: 
   };
 }
 
+/** A first call to a server with token exchange is admitted before there is a catalogue, which may then lack it. */
+function missingItem(core: Core, { call, party, verdict: first }: Running, now: Allowed): Refusal | undefined {
+  if (first?.item || now.item || call.kind === "resource" || now.endpoint.auth?.type !== "token_exchange")
+    return undefined;
+  if (!core.state.catalogue(now.endpoint, party.caller.user)) return undefined;
+  // A shortened name could not be told without the catalogue, so it was judged as another. The next try can.
+  return { code: hashIn(call.name) === undefined ? "unknown_tool" : "upstream_unavailable" };
+}
+
 /** Decides again a call that is already on record: after a handshake, a slow answer, or a change that needs its arguments. */
 function readmit(turn: Turn, ask: Ask, call: Running): Answer {
   const { core } = turn;
@@ -109,9 +120,9 @@ function readmit(turn: Turn, ask: Ask, call: Running): Answer {
     host: ask.sent ? call.call.host : undefined,
   };
   const verdict = recheck(core, call);
-  if (verdict?.decision === "connection_required" && !ask.sent)
-    return { is: "refused", refusal: refusalOf(core, verdict) };
   if (call.refusal) return { is: "refused", refusal: call.refusal };
+  const missing = verdict?.decision === "allowed" && !ask.sent && missingItem(core, call, verdict);
+  if (missing) return { is: "refused", refusal: missing };
   if (verdict?.decision !== "allowed" || (verdict.item?.headerParams && call.call.args === undefined && !ask.task))
     return NEEDS_ARGUMENTS;
   call.call.host = verdict.target.host;
@@ -128,7 +139,7 @@ function refuse(turn: Turn, ask: Ask, party: Party, call: Call, refused: Refused
   if (verdict.endpoint && verdict.decision.startsWith("upstream_")) {
     void refreshIfOlder(core, verdict.endpoint, party.caller, PROBE_INTERVAL_MS);
   }
-  return { is: "refused", refusal: refusalOf(core, verdict) };
+  return { is: "refused", refusal: refusalOf(core, verdict, party.caller.user) };
 }
 
 function admit(turn: Turn, ask: Ask): Answer {

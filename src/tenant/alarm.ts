@@ -7,11 +7,12 @@ import { expireRevocations } from "./revocations.ts";
 import { tendCalls } from "./running.ts";
 import { sweep } from "./store.ts";
 import { tally } from "./tally.ts";
+import { retryTeardowns } from "./teardown.ts";
 
 /** Does what is due, and says when it next has work, if ever. */
 type Job = (core: Core, now: number) => number | undefined | void | Promise<number | undefined>;
 
-const JOBS: Job[] = [expireRevocations, retryReads, tendCalls, tally, tendAudit, sweep];
+const JOBS: Job[] = [expireRevocations, retryReads, retryTeardowns, tendCalls, tally, tendAudit, sweep];
 
 /** The platform drops an alarm that keeps throwing, so a job that fails is only put off. */
 export async function ring(core: Core): Promise<void> {

@@ -17,6 +17,8 @@ const streaksOf = perTenant(() => new Map<string, number>());
  * So one caller's bad calls cannot shut a server for everyone, and no call is ever sent as an experiment.
  */
 export function outage(core: Core, endpoint: Endpoint, user: string): ReturnType<State["outage"]> {
+  // Only the caller's own token can read or probe such a server, and that comes along with `prepare`.
+  if (endpoint.auth?.type === "token_exchange") return undefined;
   const { digest, error } = readingOf(core, endpoint, user);
   if (digest === undefined) return error?.code ?? "upstream_unavailable";
   if (!error?.down) return undefined;

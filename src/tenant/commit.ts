@@ -46,7 +46,10 @@ export function recheck(core: Core, call: Running): Verdict | undefined {
   if (verdict?.decision === "allowed") return verdict;
   if (verdict?.decision === "needs_arguments") call.doubted = true;
   else {
-    const { revocation, note } = verdict ? refusalOf(core, verdict) : {};
+    const refusal = verdict && refusalOf(core, verdict, call.party.caller.user);
+    // A connection that has expired was not taken away, and its user can mend it.
+    if (refusal?.code === "connection_required") call.refusal ??= refusal;
+    const { revocation, note } = refusal ?? {};
     call.refusal ??= { code: "revoked", revision: core.meta.revision, revocation, note };
   }
   flag(core, call);

@@ -3,11 +3,11 @@ import { carriedCapabilities, type Client, MODERN_VERSION } from "../policy/prot
 import type { Refusal } from "../policy/refusals.ts";
 import { initialize } from "../upstream/handshake.ts";
 import { type Peer, request } from "../upstream/peer.ts";
-import { asUpstreamError, type Stale, unsentRefusal } from "../upstream/upstream-error.ts";
-import { catalogueOf } from "./catalogues.ts";
+import { asUpstreamError, type Stale, unsentRefusal, UpstreamError } from "../upstream/upstream-error.ts";
+import { catalogueOf, readingOf } from "./catalogues.ts";
 import { type Core, fence, once, perTenant } from "./core.ts";
 import { errand } from "./errands.ts";
-import { refresh } from "./refresh.ts";
+import { refresh, refreshIfOlder } from "./refresh.ts";
 import { callsOf, type Running } from "./running.ts";
 import { type ClientKey, clientName, clientState, updateClient } from "./sessions.ts";
 import { refeed } from "./streams.ts";
@@ -90,8 +90,13 @@ async function getReady(core: Core, call: Running, endpoint: Endpoint, preparati
 
   const auth = await renew(stale === "credential" ? call.peer?.auth : undefined);
   if (stale === "protocol") await refresh(core, endpoint, { user, subjectToken });
+  if (!catalogueOf(core, endpoint, user)) await refreshIfOlder(core, endpoint, { user, subjectToken }, 0);
   const catalogue = catalogueOf(core, endpoint, user);
-  if (!catalogue || catalogue.protocolVersion === MODERN_VERSION) return;
+  if (!catalogue) {
+    const { code = "upstream_unavailable", message = "" } = readingOf(core, endpoint, user).error ?? {};
+    throw new UpstreamError(code, message);
+  }
+  if (catalogue.protocolVersion === MODERN_VERSION) return;
 
   // Of many calls that meet the same dead session, only the first may throw it away.
   const isDead =

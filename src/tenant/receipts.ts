@@ -7,6 +7,7 @@ import { type Core, perTenant } from "./core.ts";
 import { activeRevocations, allRevocations, findRevocation, newestRevocation, type Revocation } from "./revocations.ts";
 import { sortable, table } from "./store.ts";
 import { tally } from "./tally.ts";
+import { type TeardownOutcome, teardownOutcome } from "./teardown.ts";
 
 /** What one agent of one user has done since a revocation. */
 export interface AgentReport {
@@ -24,6 +25,8 @@ export interface Receipt extends Revocation {
   allowedSince: number;
   attemptsSince: number;
   agents: AgentReport[];
+  /** For a Remove that gave up tokens: how revoking them at their provider has gone. */
+  provider?: TeardownOutcome;
 }
 
 export interface StaleAgent extends AgentReport {
@@ -98,7 +101,8 @@ export function receiptOf(core: Core, revocation: Revocation, user?: string): Re
   tally(core);
   const agents = agentsOf(core, revocation, user);
   const attemptsSince = agents.reduce((sum, { attempts }) => sum + attempts, 0);
-  return { ...revocation, allowedSince: allowed.get(core, [revocation.id]) ?? 0, attemptsSince, agents };
+  const provider = revocation.owner === "user" ? teardownOutcome(core, revocation.id) : undefined;
+  return { ...revocation, allowedSince: allowed.get(core, [revocation.id]) ?? 0, attemptsSince, agents, provider };
 }
 
 export function getReceipt(core: Core, id: string): Receipt {

@@ -10,7 +10,7 @@ import { type Core, once, perTenant, ringBy, within } from "./core.ts";
 import { acceptFirstRead } from "./definitions.ts";
 import { errand } from "./errands.ts";
 import { isCutOff } from "./revocations.ts";
-import { isConnected, obtainAuth } from "./upstream-auth.ts";
+import { canRead, isConnected, obtainAuth } from "./upstream-auth.ts";
 
 /** Whom a per-user catalogue is read for. */
 export interface Reader {
@@ -64,12 +64,12 @@ function fetchCatalogue(core: Core, endpoint: Endpoint, { user, subjectToken }: 
     () => isWanted(core, endpoint, user),
     async (signal) => {
       const { url } = endpoint;
-      const auth = await obtainAuth(core, endpoint, user, { subjectToken, signal });
+      const auth = await obtainAuth(core, endpoint, user, { subjectToken, isRead: true, signal });
       // Nothing is sent on the word of an instance that has been replaced, and a write proves that this one has not.
       storeReading(core, endpoint, user, readingOf(core, endpoint, user));
       return readCatalogue({ url, auth }, signal).catch(async (error: unknown) => {
         if (asUpstreamError(error).details.stale !== "credential") throw error;
-        const renewed = await obtainAuth(core, endpoint, user, { rejected: auth, subjectToken, signal });
+        const renewed = await obtainAuth(core, endpoint, user, { rejected: auth, subjectToken, isRead: true, signal });
         return readCatalogue({ url, auth: renewed }, signal);
       });
     },
@@ -84,6 +84,7 @@ function retryAt(core: Core, endpoint: Endpoint): number {
 
 async function read(core: Core, endpoint: Endpoint, reader: Reader): Promise<void> {
   const { user } = reader;
+  if (!canRead(core, endpoint, user, reader.subjectToken)) return;
   const data = await fetchCatalogue(core, endpoint, reader).catch(asUpstreamError);
   if (!isWanted(core, endpoint, user)) return;
   const before = readingOf(core, endpoint, user);

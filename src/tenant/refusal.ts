@@ -1,9 +1,10 @@
 import type { Refused } from "../policy/call.ts";
 import type { Refusal } from "../policy/refusals.ts";
+import { connectPath } from "./connect-path.ts";
 import type { Core } from "./core.ts";
 
 /** What the agent may know of a verdict. A `url` is a path, which the Worker completes with its own origin. */
-export function refusalOf(core: Core, verdict: Refused): Refusal {
+export function refusalOf(core: Core, verdict: Refused, user: string): Refusal {
   const { decision: code, revocations = [], retryAfterMs, note, approval, call } = verdict;
   const { revision, name } = core.meta;
   const refusal: Refusal = { code, revision, retryAfterMs, note };
@@ -11,7 +12,7 @@ export function refusalOf(core: Core, verdict: Refused): Refusal {
     refusal.revocation = revocations[0]?.id;
     refusal.note = revocations.find(({ message }) => message)?.message;
   }
-  if (code === "connection_required") refusal.url = `/t/${name}/me/connections/${call?.server}/connect`;
+  if (code === "connection_required" && call) refusal.url = connectPath(core, user, call);
   if (approval?.state) {
     refusal.approval = approval.state.id;
     refusal.url = `/t/${name}/me/approvals/${approval.state.id}`;

@@ -87,7 +87,7 @@ export function forgetSessions(core: Core, endpoint: Endpoint, user: string): vo
 export function peerOf(core: Core, client: ClientKey, endpoint: Endpoint): Peer | undefined {
   const { user } = client.party.caller;
   const catalogue = catalogueOf(core, endpoint, user);
-  const auth = currentAuth(core, endpoint, user);
+  const auth = currentAuth(core, endpoint, user, client.party.credential);
   if (!catalogue || !auth) return undefined;
   const { url, protocolVersion, stateful } = catalogue;
   if (protocolVersion === MODERN_VERSION) return { url, auth, protocolVersion };
