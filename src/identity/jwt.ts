@@ -1,6 +1,6 @@
 import { decodeJwt, decodeProtectedHeader, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import type { Credential } from "../policy/caller.ts";
-import { fingerprint } from "../policy/digest.ts";
+import { fingerprint, sha256 } from "../policy/digest.ts";
 import { type IssuerConfig, issuerFingerprint } from "../policy/identity-config.ts";
 import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/identity-limits.ts";
 import { Problem } from "../policy/problem.ts";
@@ -105,7 +105,7 @@ async function verifyFor(
   const { expiresAt } = jwt;
   const holder = fingerprint([resource.tenant, issuer.issuer, caller.user, caller.agent]);
   return {
-    credential: { kind: "token", holder, settings: issuerFingerprint(issuer), caller, expiresAt },
+    credential: { kind: "token", holder, settings: issuerFingerprint(issuer), caller, expiresAt, digest: sha256(jwt.token) },
     until: Math.min(until, expiresAt),
   };
 }

@@ -17,8 +17,6 @@ import { noteCaller } from "./usage.ts";
 interface Grant extends SignedIn {
   id: string;
   clientName: string;
-  /** Set if its tokens are for one server's URL. */
-  server?: string;
   /** Which ticket is good now: 0 is the authorization code, and each refresh token is the next. */
   generation: number;
   renewedAt: number;
@@ -42,7 +40,6 @@ export interface Renewed {
   credential: LoginCredential;
   next: Ticket;
   scopes: readonly string[];
-  server?: string;
 }
 
 const DAY = 86_400_000;
@@ -112,9 +109,7 @@ export async function createGrant(core: Core, sessionToken: string, consent: Con
     id,
     caller,
     login: session.login,
-    clientName,
-    server,
-    generation: 0,
+    clientName, generation: 0,
     renewedAt: now,
     expiresAt,
   };
@@ -169,7 +164,7 @@ export async function renewGrant(core: Core, ticket: Ticket): Promise<Renewed | 
   if (banOf(core, caller) || isOutdated(core, caller)) return "The sign-in has been revoked.";
   if (isCurrent) save(core, { ...grant, generation: grant.generation + 1, renewedAt: now });
   const next = { grant: grant.id, generation: ticket.generation + 1 };
-  return { credential: credentialOf(core, grant, now), next, scopes: caller.scopes, server: grant.server };
+  return { credential: credentialOf(core, grant, now), next, scopes: caller.scopes };
 }
 
 /** What the clients that a user has signed in to call themselves, by agent. Nobody vouches for these names. */
