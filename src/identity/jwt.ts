@@ -105,7 +105,14 @@ async function verifyFor(
   const { expiresAt } = jwt;
   const holder = fingerprint([resource.tenant, issuer.issuer, caller.user, caller.agent]);
   return {
-    credential: { kind: "token", holder, settings: issuerFingerprint(issuer), caller, expiresAt, digest: sha256(jwt.token) },
+    credential: {
+      kind: "token",
+      holder,
+      settings: issuerFingerprint(issuer),
+      caller,
+      expiresAt,
+      digest: sha256(jwt.token),
+    },
     until: Math.min(until, expiresAt),
   };
 }

@@ -49,7 +49,10 @@ function markOf(uri: string): string {
   const url = URL.parse(uri);
   const isOwnMachine = url?.protocol === "http:" && isLoopback(url.hostname);
   if (isOwnMachine) url.port = "";
-  return createHash("sha256").update(url?.href ?? uri).digest("base64url").slice(0, 16);
+  return createHash("sha256")
+    .update(url?.href ?? uri)
+    .digest("base64url")
+    .slice(0, 16);
 }
 
 function encodeName(name: string): string {

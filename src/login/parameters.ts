@@ -33,5 +33,8 @@ export function audienceOf(parameters: URLSearchParams, otherwise: Resource): Re
   const server = serverNameField.safeParse(/^\/t\/[^/]+\/servers\/([^/]+)\//.exec(url?.pathname ?? "")?.[1]).data;
   const audience = { ...otherwise, server };
   if (named === resourceUrl(audience)) return audience;
-  throw new OAuthError("invalid_target", `The resource must be an MCP URL of this tenant, such as ${resourceUrl(otherwise)}.`);
+  throw new OAuthError(
+    "invalid_target",
+    `The resource must be an MCP URL of this tenant, such as ${resourceUrl(otherwise)}.`,
+  );
 }

@@ -29,7 +29,10 @@ async function registerClient(c: LoginContext, { tenant }: Resource): Promise<Re
     return c.json(register(JSON.parse(text)), 201);
   } catch (error) {
     const message = error instanceof Problem ? error.message : "The body is not JSON.";
-    throw new OAuthError(message.startsWith("redirect_uris") ? "invalid_redirect_uri" : "invalid_client_metadata", message);
+    throw new OAuthError(
+      message.startsWith("redirect_uris") ? "invalid_redirect_uri" : "invalid_client_metadata",
+      message,
+    );
   }
 }
 
@@ -37,13 +40,20 @@ async function registerClient(c: LoginContext, { tenant }: Resource): Promise<Re
 function errorResponse(error: unknown, c: LoginContext): Response {
   if (error instanceof OAuthError) return c.json({ error: error.code, error_description: error.message }, 400);
   const { status, message } = asProblem(error);
-  return c.json({ error: status < 500 ? "invalid_request" : "temporarily_unavailable", error_description: message }, status);
+  return c.json(
+    { error: status < 500 ? "invalid_request" : "temporarily_unavailable", error_description: message },
+    status,
+  );
 }
 
 /** What programs call. No cookie counts here, so a page at any origin may. */
 const endpoints = new Hono<{ Bindings: Env }>({ strict: false }).onError(errorResponse);
 
-function endpoint(method: string, path: string, handle: (c: LoginContext, resource: Resource) => Promise<Response>): void {
+function endpoint(
+  method: string,
+  path: string,
+  handle: (c: LoginContext, resource: Resource) => Promise<Response>,
+): void {
   endpoints.on([method, "OPTIONS"], path, cors({ allowMethods: [method], maxAge: 3600 }), (c) => {
     c.header("cache-control", "no-store");
     return handle(c, resourceOf(c, c.req.param("tenant") ?? "", c.req.param("server")));
@@ -54,8 +64,12 @@ endpoint("GET", `${RESOURCE_METADATA}/t/:tenant/mcp`, resourceMetadata);
 endpoint("GET", `${RESOURCE_METADATA}/t/:tenant/servers/:server/mcp`, resourceMetadata);
 endpoint("GET", "/.well-known/oauth-authorization-server/t/:tenant", serverMetadata);
 endpoint("POST", "/t/:tenant/oauth/register", registerClient);
-endpoint("POST", "/t/:tenant/oauth/token", async (c, resource) => issueTokens(c, resource, new URLSearchParams(await bodyOf(c))));
-endpoint("POST", "/t/:tenant/oauth/revoke", async (c, resource) => revokeToken(c, resource, new URLSearchParams(await bodyOf(c))));
+endpoint("POST", "/t/:tenant/oauth/token", async (c, resource) =>
+  issueTokens(c, resource, new URLSearchParams(await bodyOf(c))),
+);
+endpoint("POST", "/t/:tenant/oauth/revoke", async (c, resource) =>
+  revokeToken(c, resource, new URLSearchParams(await bodyOf(c))),
+);
 
 const pages = pageRouter();
 

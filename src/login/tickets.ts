@@ -25,6 +25,11 @@ export function sealTicket(keyring: Keyring, kind: Kind, { origin, tenant }: Res
   return PREFIXES[kind] + seal(keyring, [kind, origin, tenant], ticket);
 }
 
-export function openTicket(keyring: Keyring, kind: Kind, { origin, tenant }: Resource, text: string): Sealed | undefined {
+export function openTicket(
+  keyring: Keyring,
+  kind: Kind,
+  { origin, tenant }: Resource,
+  text: string,
+): Sealed | undefined {
   return unseal<Sealed>(keyring, [kind, origin, tenant], text.slice(PREFIXES[kind].length));
 }

@@ -28,7 +28,8 @@ async function codeIn(keyring: Keyring, resource: Resource, form: URLSearchParam
 async function ticketIn(keyring: Keyring, resource: Resource, form: URLSearchParams): Promise<Sealed> {
   const type = required(form, "grant_type");
   if (type === "authorization_code") return codeIn(keyring, resource, form);
-  if (type !== "refresh_token") throw new OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.");
+  if (type !== "refresh_token")
+    throw new OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.");
   const ticket = openTicket(keyring, "refresh", resource, required(form, "refresh_token"));
   if (!ticket) throw invalidGrant("The refresh token is unknown.");
   return ticket;
@@ -57,7 +58,9 @@ export async function issueTokens(c: LoginContext, resource: Resource, form: URL
 /** RFC 7009. Either token ends the whole sign-in, and the answer waits until its running calls are cut. */
 export async function revokeToken(c: LoginContext, resource: Resource, form: URLSearchParams): Promise<Response> {
   const token = required(form, "token");
-  const { grant } = openTicket(c.env, "refresh", resource, token) ?? openAccessToken(c.env, resource, token)?.credential ?? {};
-  if (grant !== undefined) await ifTenantExists(tenantOf(c.env, resource.tenant).endGrant(grant, "The client signed out."));
+  const { grant } =
+    openTicket(c.env, "refresh", resource, token) ?? openAccessToken(c.env, resource, token)?.credential ?? {};
+  if (grant !== undefined)
+    await ifTenantExists(tenantOf(c.env, resource.tenant).endGrant(grant, "The client signed out."));
   return c.body(null, 200);
 }

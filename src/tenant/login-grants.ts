@@ -109,7 +109,8 @@ export async function createGrant(core: Core, sessionToken: string, consent: Con
     id,
     caller,
     login: session.login,
-    clientName, generation: 0,
+    clientName,
+    generation: 0,
     renewedAt: now,
     expiresAt,
   };
