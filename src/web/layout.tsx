@@ -18,8 +18,11 @@ export interface Shell {
   home?: string;
   account?: Child;
   tabs?: { label: Child; href: string; isCurrent: boolean }[];
-  /** URLs that a form on this page may end up at. Browsers hold the redirects after a post to the policy too. */
-  formAction?: readonly string[];
+  /**
+   * URLs that a form on this page may end up at, since browsers hold every redirect after a post to
+   * the policy. "anywhere" is for a form that leads to another's site, which may redirect on.
+   */
+  formAction?: readonly string[] | "anywhere";
 }
 
 /** A URL as a source in a policy. A host that a policy cannot spell, such as `[::1]`, leaves only its scheme. */
@@ -32,7 +35,7 @@ function headersOf({ formAction = [] }: Shell): Record<string, string> {
   const policy = [
     "default-src 'none'",
     ...["script", "style", "img", "connect"].map((kind) => `${kind}-src 'self'`),
-    ["form-action 'self'", ...formAction.map(sourceOf)].join(" "),
+    ...(formAction === "anywhere" ? [] : [["form-action 'self'", ...formAction.map(sourceOf)].join(" ")]),
     "base-uri 'none'",
     "frame-ancestors 'none'",
   ];
