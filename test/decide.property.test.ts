@@ -26,7 +26,9 @@ const selector = fc
     { requiredKeys: [] },
   )
   .chain((whole) =>
-    fc.subarray(Object.entries(whole), { maxLength: 3 }).map((fields): any => Object.fromEntries(fields)),
+    fc
+      .subarray(Object.entries(whole), { maxLength: Math.min(3, Object.keys(whole).length) })
+      .map((fields): any => Object.fromEntries(fields)),
   );
 const grants = fc.array(
   fc.tuple(one("desk", "wiki"), selector).map(([server, rest]) => ({ server, ...rest })),

@@ -1,6 +1,7 @@
 import { logError } from "../log.ts";
 import { TIMES } from "../policy/limits.ts";
 import { alarmRang, type Core, ringBy } from "./core.ts";
+import { tendSinks } from "./delivery.ts";
 import { tendAudit } from "./drain.ts";
 import { retryReads } from "./refresh.ts";
 import { expireRevocations } from "./revocations.ts";
@@ -12,7 +13,7 @@ import { retryTeardowns } from "./teardown.ts";
 /** Does what is due, and says when it next has work, if ever. */
 type Job = (core: Core, now: number) => number | undefined | void | Promise<number | undefined>;
 
-const JOBS: Job[] = [expireRevocations, retryReads, retryTeardowns, tendCalls, tally, tendAudit, sweep];
+const JOBS: Job[] = [expireRevocations, retryReads, retryTeardowns, tendCalls, tally, tendSinks, tendAudit, sweep];
 
 /** The platform drops an alarm that keeps throwing, so a job that fails is only put off. */
 export async function ring(core: Core): Promise<void> {

@@ -3,6 +3,7 @@ import { exposedName } from "../policy/names.ts";
 import { isInForce } from "../policy/revocation.ts";
 import { atomically } from "./commit.ts";
 import type { Core } from "./core.ts";
+import { observe } from "./counters.ts";
 import { type CallEntry, journalOf, moveMarks, type Party } from "./journal.ts";
 import { countAllowed, countAttempts } from "./receipts.ts";
 import { noteCaller, noteUse } from "./usage.ts";
@@ -60,6 +61,7 @@ export function tally(core: Core): void {
       core,
       pages.flatMap(({ endings }) => endings),
     );
+    observe(core, pages);
     moveMarks(core, { tallied: journal.lastRow, talliedSeq: journal.lastSeq });
   });
 }
