@@ -1,17 +1,20 @@
 import { isLocal } from "../env.ts";
-import { parseConfig } from "../policy/config-check.ts";
+import type { Template } from "../fleet/wire.ts";
 import type { Config } from "../policy/config.ts";
 import { fingerprint } from "../policy/digest.ts";
 import { type AliasHistory, allEndpoints, compilePolicy, type Endpoint, type Policy } from "../policy/policy.ts";
 import { type Fault, invalid, Problem } from "../policy/problem.ts";
 import type { Target } from "../policy/selector.ts";
+import { resolveConfig, SHARED_SECRET } from "../policy/template.ts";
 import { cataloguesOf, dropCatalogues, readingOf } from "./catalogues.ts";
 import { commit, type Committed } from "./commit.ts";
 import type { Core } from "./core.ts";
-import { syncPins } from "./definitions.ts";
+import { proposalsOf, syncPins } from "./definitions.ts";
+import { heldTemplate, holdTemplate } from "./held-template.ts";
 import { type ConfigPreview, previewPolicy } from "./previews.ts";
 import { refreshAll } from "./refresh.ts";
 import { activeRevocations } from "./revocations.ts";
+import { forgetOpenedSecrets, usesSecret } from "./secrets.ts";
 import { stateOf } from "./state.ts";
 import { serverStatuses, type ServerStatus } from "./status.ts";
 import { table } from "./store.ts";
@@ -30,6 +33,12 @@ export interface ConfigChange {
   by: string;
   origin: string;
   ifMatch?: string;
+  /** The document is the saved one, and only its template is new. */
+  isFromFleet?: boolean;
+}
+
+export interface ConfigReceipt extends Committed {
+  servers: Record<string, ServerStatus>;
 }
 
 /** An address that a version of a server has had. */
@@ -95,29 +104,39 @@ function movedNames(core: Core, policy: Policy, history: AliasHistory): Fault[] 
   });
 }
 
-function check(core: Core, { document, ifMatch }: ConfigChange): { config: Config; policy: Policy; before: Saved } {
-  const before = saved.get(core, []) ?? NOTHING;
+/** `current` is the ETag of what is stored, or undefined if nothing is. */
+export function requireMatch(ifMatch: string | undefined, current: string | undefined): void {
   const tags = ifMatch?.split(",").map((tag) => tag.trim().replace(/^W\//, "").replaceAll('"', ""));
-  if (tags && !tags.some((tag) => tag === "*" || tag === String(before.revision))) {
-    throw new Problem(412, "The config has changed since it was read. Read it again, and repeat the edit.");
-  }
-  const config = parseConfig(document, isLocal(core.env));
+  if (!tags || (current !== undefined && tags.some((tag) => tag === "*" || tag === current))) return;
+  throw new Problem(412, "The config has changed since it was read. Read it again, and repeat the edit.");
+}
+
+export function checkConfig(
+  core: Core,
+  { document, ifMatch }: Pick<ConfigChange, "document" | "ifMatch">,
+  template: Template | undefined,
+): { config: Config; policy: Policy; before: Saved } {
+  const before = saved.get(core, []) ?? NOTHING;
+  requireMatch(ifMatch, String(before.revision));
+  const config = resolveConfig(document, template, isLocal(core.env));
   const policy = compilePolicy(config, before.aliases);
   const conflicts = [...evasions(core, policy), ...movedNames(core, policy, before.aliases)];
   if (conflicts.length > 0) throw invalid(conflicts, 409);
   return { config, policy, before };
 }
 
-export function previewConfig(core: Core, change: ConfigChange): ConfigPreview {
-  return previewPolicy(core, check(core, change).policy);
+export function previewConfig(
+  core: Core,
+  change: Pick<ConfigChange, "document" | "ifMatch">,
+  template: Template | undefined,
+): ConfigPreview {
+  return previewPolicy(core, checkConfig(core, change, template).policy);
 }
 
-export async function putConfig(
-  core: Core,
-  change: ConfigChange,
-): Promise<Committed & { servers: Record<string, ServerStatus> }> {
-  const { config, policy, before } = check(core, change);
-  const { document, by, origin } = change;
+/** `template` is the one that the document extends. */
+export async function putConfig(core: Core, change: ConfigChange, template?: Template): Promise<ConfigReceipt> {
+  const { config, policy, before } = checkConfig(core, change, template);
+  const { document, by, origin, isFromFleet } = change;
   const previous = allEndpoints(core.state);
   const endpoints = allEndpoints(policy);
   const aliases: AliasHistory = [
@@ -128,28 +147,31 @@ export async function putConfig(
   ];
   const sections = Object.keys({ ...before.config, ...config }) as (keyof Config)[];
   const changed = sections.filter((key) => JSON.stringify(config[key]) !== JSON.stringify(before.config[key]));
+  const held = new Set(heldTemplate(core)?.secrets.map(({ revision }) => revision));
+  const newSecrets = (template?.secrets ?? []).filter(({ revision }) => !held.has(revision));
+  const details = { digest: fingerprint(config), changed, template: template?.name };
 
-  const committing = commit(
-    core,
-    { action: "config.put", by, details: { digest: fingerprint(config), changed } },
-    () => {
-      saved.put(core, [], { document, config, revision: core.meta.revision, aliases });
-      core.meta.origin = origin;
-      core.config = config;
-      core.state = stateOf(core, policy);
-      for (const endpoint of endpoints.filter(({ id }) => !previous.some((old) => old.id === id))) {
-        const { server, version, host } = endpoint;
-        const url = plainUrl(endpoint);
-        urls.put(core, [server, version, url], { server, version, host, url });
-      }
-      dropCatalogues(core, previous);
-      syncPins(core);
-    },
-  );
+  const committing = commit(core, { action: isFromFleet ? "template.apply" : "config.put", by, details }, () => {
+    saved.put(core, [], { document, config, revision: isFromFleet ? before.revision : core.meta.revision, aliases });
+    holdTemplate(core, template);
+    forgetOpenedSecrets(core);
+    core.meta.origin = origin;
+    core.config = config;
+    core.state = stateOf(core, policy);
+    for (const endpoint of endpoints.filter(({ id }) => !previous.some((old) => old.id === id))) {
+      const { server, version, host } = endpoint;
+      const url = plainUrl(endpoint);
+      urls.put(core, [server, version, url], { server, version, host, url });
+    }
+    dropCatalogues(core, previous);
+    syncPins(core);
+  });
   const unread = endpoints.filter((endpoint) => {
     const old = previous.find(({ id }) => id === endpoint.id);
-    return !old || JSON.stringify(old.auth) !== JSON.stringify(endpoint.auth) || readingOf(core, endpoint, "").error;
+    if (!old || JSON.stringify(old.auth) !== JSON.stringify(endpoint.auth)) return true;
+    return readingOf(core, endpoint, "").error || newSecrets.some(({ name }) => usesSecret(endpoint, SHARED_SECRET + name));
   });
   const [committed] = await Promise.all([committing, refreshAll(core, unread)]);
+  await proposalsOf(core);
   return { ...committed, servers: serverStatuses(core) };
 }

@@ -1,10 +1,14 @@
+import { fleetOf } from "../fleet/remote.ts";
+import type { Baseline } from "../fleet/wire.ts";
 import type { Item } from "../policy/catalogue.ts";
+import { TIMES } from "../policy/limits.ts";
 import { allEndpoints, type Endpoint } from "../policy/policy.ts";
 import { invalid } from "../policy/problem.ts";
 import { pinnedPart } from "../upstream/items.ts";
 import { cataloguesOf } from "./catalogues.ts";
 import { commit, type Committed } from "./commit.ts";
 import { type Core, perTenant } from "./core.ts";
+import { heldTemplate, serverIn } from "./held-template.ts";
 import { requireServer } from "./state.ts";
 import { table } from "./store.ts";
 
@@ -29,6 +33,8 @@ export interface PendingDefinition {
 const stored = table<Definition[]>("accepted");
 
 const digestsOf = perTenant(() => new Map<string, Set<string>>());
+
+const proposingOf = perTenant(() => new Set<Promise<void>>());
 
 export function isAccepted(core: Core, { server, version }: Endpoint, tool: Item): boolean {
   const memory = digestsOf(core);
@@ -57,11 +63,50 @@ function accept(core: Core, endpoint: Endpoint, tools: Item[]): void {
   digestsOf(core).clear();
 }
 
-/** Within a commit: a pinned endpoint that has accepted nothing yet accepts what it has read. */
+/** Offers what this tenant accepts to a template that accepts nothing yet. If that fails, its next change tries again. */
+function propose(core: Core, template: string, { server, version }: Endpoint): void {
+  const tools = stored.get(core, [server, version])?.map(({ name, digest }) => ({ name, digest }));
+  if (!tools) return;
+  const proposing = proposingOf(core);
+  // Put off, so that nothing is sent from inside the commit's transaction.
+  const proposal: Promise<void> = Promise.resolve()
+    .then(() => fleetOf(core.env, TIMES.acknowledge).proposeBaseline(template, { server, version, tools }))
+    .catch(() => {})
+    .finally(() => proposing.delete(proposal));
+  proposing.add(proposal);
+}
+
+/** Resolves once the template has heard of each first read so far. */
+export function proposalsOf(core: Core): Promise<unknown> {
+  return Promise.all(proposingOf(core));
+}
+
+/**
+ * Within a commit: a pinned endpoint accepts what its template has accepted. Where neither
+ * has accepted anything yet, it accepts what it has read.
+ */
 export function acceptFirstRead(core: Core, endpoint: Endpoint): void {
   const { server, version } = endpoint;
-  if (!core.state.servers.get(server)?.pinned || stored.get(core, [server, version])) return;
-  if (cataloguesOf(core, endpoint).length > 0) accept(core, endpoint, offered(core, endpoint));
+  if (!core.state.servers.get(server)?.pinned) return;
+  const template = heldTemplate(core);
+  const inTemplate = serverIn(template?.document, server);
+  const baseline = inTemplate && template?.accepted.find((each) => each.server === server && each.version === version);
+  const isFirst = !stored.get(core, [server, version]) && !(baseline && inTemplate.isShared);
+  if (isFirst && cataloguesOf(core, endpoint).length > 0) accept(core, endpoint, offered(core, endpoint));
+  if (baseline) {
+    const digests = new Set(baseline.tools.map(({ digest }) => digest));
+    const shared = offered(core, endpoint).filter((tool) => digests.has(tool.digest) && !isAccepted(core, endpoint, tool));
+    if (shared.length > 0) accept(core, endpoint, shared);
+  } else if (template && inTemplate?.isShared) propose(core, template.name, endpoint);
+}
+
+/** Which of these digests a server offers now, and under which names. */
+export function offeredDefinitions(core: Core, server: string, digests: string[]): Baseline[] {
+  const wanted = new Set(digests);
+  return [...requireServer(core, server).endpoints.values()].map((endpoint) => {
+    const tools = offered(core, endpoint).filter(({ digest }) => wanted.has(digest));
+    return { server, version: endpoint.version, tools: tools.map(({ name, digest }) => ({ name, digest })) };
+  });
 }
 
 /** Within a commit: follows servers being pinned and unpinned. */
