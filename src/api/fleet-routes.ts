@@ -83,9 +83,9 @@ export const fleetRoutes = {
     summary: "Delete a named admin token, by its id or its name. Its next request is refused.",
     handle: ({ env, params, operator }) => fleetOf(env).deleteToken(params.id, operator.name),
   }),
-  rotateEncryption: route({
+  reencrypt: route({
     method: "POST",
-    path: "/admin/encryption/rotate",
+    path: "/admin/reencrypt",
     role: "admin",
     summary: "Encrypt all that is stored under the first key. 202 while the older keys are still needed.",
     async handle({ env, operator, reply }) {

@@ -39,7 +39,9 @@ export const tenantRoutes = {
       const request = { ...change, name, isConfined: operator.tenant !== undefined };
       const answer = await unwrap(
         async () =>
-          (await env.TENANT.getByName(name).configure(request, query.dryRun)) as Returned<ConfigReceipt | ConfigPreview>,
+          (await env.TENANT.getByName(name).configure(request, query.dryRun)) as Returned<
+            ConfigReceipt | ConfigPreview
+          >,
       );
       if ("revision" in answer) reply.headers.etag = `"${answer.revision}"`;
       return answer;

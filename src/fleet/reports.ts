@@ -85,7 +85,12 @@ export async function previewTemplate(env: Env, draft: Template): Promise<Templa
 }
 
 /** The tools behind reviewed digests, as the template's tenants have read them. */
-export async function findDefinitions(env: Env, template: string, server: string, digests: string[]): Promise<Baseline[]> {
+export async function findDefinitions(
+  env: Env,
+  template: string,
+  server: string,
+  digests: string[],
+): Promise<Baseline[]> {
   const versions = new Map<string, Map<string, string>>();
   const missing = new Set(digests);
   await survey(

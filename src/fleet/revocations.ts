@@ -1,11 +1,12 @@
 import { randomId } from "../identity/seal.ts";
+import { fingerprint } from "../policy/digest.ts";
 import { isoTime } from "../policy/fields.ts";
 import { Problem } from "../policy/problem.ts";
 import { type RevocationInput, selectorOf } from "../policy/revocation.ts";
 import type { Selector } from "../policy/selector.ts";
 import { type Core, perTenant, ringBy } from "../tenant/core.ts";
 import type { ReceiptQuery } from "../tenant/receipts.ts";
-import { noteOf, samenessOf } from "../tenant/revocations.ts";
+import type { ChangeNote } from "../tenant/journal.ts";
 import { table } from "../tenant/store.ts";
 import { changeFleet } from "./change.ts";
 import { type Coverage, forgetJob, progressOf, resumeJob, startJob, type Topic } from "./jobs.ts";
@@ -44,11 +45,17 @@ export function requireRevocation(core: Core, id: string): FleetRevocation {
 }
 
 export function revocationsInForce(core: Core): FleetRevocation[] {
-  return Array.from(activeOf(core).values(), ({ revocation }) => revocation).toSorted((a, b) => a.revision - b.revision);
+  return Array.from(activeOf(core).values(), ({ revocation }) => revocation).toSorted(
+    (a, b) => a.revision - b.revision,
+  );
 }
 
 function formOf(target: Selector, input: RevocationInput): string {
-  return samenessOf("fleet", target, input, undefined);
+  return fingerprint([target, input.expiresAt, input.issuedBefore]);
+}
+
+function noteOf(action: string, by: string, { id, target, reason }: FleetRevocation): ChangeNote {
+  return { action, by, revocation: id, details: { target, reason } };
 }
 
 /** The id of the revocation in force that this request repeats, if there is one. Its job is taken up again. */

@@ -13,7 +13,8 @@ export function later(a: string | null, b: string | null = null): string | null 
 
 /** With a `sign` of -1, it takes back the counts of a tenant that is to be asked again. */
 export function addTally(sum: Tally, part: Partial<Tally>, sign: 1 | -1 = 1): void {
-  for (const key of ["finished", "cut", "unconfirmed"] as const) sum.inFlight[key] += sign * (part.inFlight?.[key] ?? 0);
+  for (const key of ["finished", "cut", "unconfirmed"] as const)
+    sum.inFlight[key] += sign * (part.inFlight?.[key] ?? 0);
   for (const key of ["allowedSince", "attemptsSince", "resealed", "unreadable"] as const) {
     sum[key] += sign * (part[key] ?? 0);
   }

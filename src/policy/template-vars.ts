@@ -86,7 +86,9 @@ function fillCondition(source: string, path: Path, lookup: Lookup): string {
   const fillPart = (part: string, _raw: unknown, _quote: unknown, name: string | undefined, at: number): string => {
     if (part.startsWith("//") || !hasPlaceholder(part)) return part;
     if (/^[rb]/i.test(part)) {
-      throw invalid([{ field: fieldName(path), message: "Put the variable in a plain string, not a raw or byte one." }]);
+      throw invalid([
+        { field: fieldName(path), message: "Put the variable in a plain string, not a raw or byte one." },
+      ]);
     }
     const isPattern = /\bmatches\s*\([^)]*$/.test(source.slice(0, at));
     const inString = (value: string): string =>

@@ -82,18 +82,27 @@ function sharedSecretsOf({ document, secrets }: Blueprint): [string, Path][] {
   );
 }
 
+function valueAt(value: unknown, path: Path): unknown {
+  return path.reduce((inner, key) => (inner as Record<string, unknown>)[key], value);
+}
+
+/** A client's secret goes to a URL that is read from metadata, and whoever chooses a path may choose the metadata. */
+function isDiscoveredByVars(client: unknown, user: unknown): boolean {
+  if (!isObject(client) || client.clientId === undefined || client.tokenUrl !== undefined) return false;
+  if (typeof client.issuer === "string") return hasPlaceholder(client.issuer);
+  return stringsOf(user).some(([text, path]) => path.at(-1) === "url" && hasPlaceholder(text));
+}
+
 /** A shared secret may go only to hosts that the template's author wrote down. */
-function exposures(blueprint: Blueprint, sections: Record<string, unknown>): Fault[] {
+function exposures(blueprint: Blueprint, sections: unknown): Fault[] {
   return sharedSecretsOf(blueprint).flatMap(([name, path]) => {
-    const [section = "", member = ""] = path;
-    const whole = sections[section];
-    const isOpen =
-      section === "servers" && isObject(whole)
-        ? isOpenToVars(whole[member], [section, member])
-        : isOpenToVars(whole, [section]);
+    // The server, the sink or the login that uses the secret.
+    const at = path.slice(0, path[0] === "login" ? 1 : typeof path[2] === "number" ? 3 : 2);
+    const user = valueAt(sections, at);
+    const isOpen = isOpenToVars(user, at) || isDiscoveredByVars(valueAt(sections, path.slice(0, -1)), user);
     const message =
-      `A variable chooses the host that the template's secret "${name}" would be sent to. ` +
-      "Write the host out, or let each tenant set a secret of that name.";
+      `A variable has a say in where the template's secret "${name}" is sent. ` +
+      "Write out the host, and the issuer of a client, or let each tenant set a secret of that name.";
     return isOpen ? [{ field: fieldName(path), message }] : [];
   });
 }

@@ -15,6 +15,7 @@ import { type ConfigPreview, previewPolicy } from "./previews.ts";
 import { refreshAll } from "./refresh.ts";
 import { activeRevocations } from "./revocations.ts";
 import { forgetOpenedSecrets, usesSecret } from "./secrets.ts";
+import { endStaleSignIns } from "./sign-in.ts";
 import { stateOf } from "./state.ts";
 import { serverStatuses, type ServerStatus } from "./status.ts";
 import { table } from "./store.ts";
@@ -157,6 +158,7 @@ export async function putConfig(core: Core, change: ConfigChange, template?: Tem
     forgetOpenedSecrets(core);
     core.meta.origin = origin;
     core.config = config;
+    endStaleSignIns(core, before.config);
     core.state = stateOf(core, policy);
     for (const endpoint of endpoints.filter(({ id }) => !previous.some((old) => old.id === id))) {
       const { server, version, host } = endpoint;
@@ -169,7 +171,9 @@ export async function putConfig(core: Core, change: ConfigChange, template?: Tem
   const unread = endpoints.filter((endpoint) => {
     const old = previous.find(({ id }) => id === endpoint.id);
     if (!old || JSON.stringify(old.auth) !== JSON.stringify(endpoint.auth)) return true;
-    return readingOf(core, endpoint, "").error || newSecrets.some(({ name }) => usesSecret(endpoint, SHARED_SECRET + name));
+    return (
+      readingOf(core, endpoint, "").error || newSecrets.some(({ name }) => usesSecret(endpoint, SHARED_SECRET + name))
+    );
   });
   const [committed] = await Promise.all([committing, refreshAll(core, unread)]);
   await proposalsOf(core);

@@ -8,7 +8,15 @@ import { FLEET_TIMES } from "../policy/fleet-limits.ts";
 import { allEndpoints, compilePolicy } from "../policy/policy.ts";
 import { Problem } from "../policy/problem.ts";
 import { lineageOf, resolveConfig } from "../policy/template.ts";
-import { checkConfig, type ConfigChange, type ConfigReceipt, getConfig, previewConfig, putConfig, requireMatch } from "./config.ts";
+import {
+  checkConfig,
+  type ConfigChange,
+  type ConfigReceipt,
+  getConfig,
+  previewConfig,
+  putConfig,
+  requireMatch,
+} from "./config.ts";
 import type { Core } from "./core.ts";
 import { takeRevocation } from "./fleet-changes.ts";
 import { heldTemplate } from "./held-template.ts";

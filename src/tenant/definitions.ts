@@ -95,7 +95,9 @@ export function acceptFirstRead(core: Core, endpoint: Endpoint): void {
   if (isFirst && cataloguesOf(core, endpoint).length > 0) accept(core, endpoint, offered(core, endpoint));
   if (baseline) {
     const digests = new Set(baseline.tools.map(({ digest }) => digest));
-    const shared = offered(core, endpoint).filter((tool) => digests.has(tool.digest) && !isAccepted(core, endpoint, tool));
+    const shared = offered(core, endpoint).filter(
+      (tool) => digests.has(tool.digest) && !isAccepted(core, endpoint, tool),
+    );
     if (shared.length > 0) accept(core, endpoint, shared);
   } else if (template && inTemplate?.isShared) propose(core, template.name, endpoint);
 }

@@ -1,11 +1,13 @@
 import type { Env } from "../env.ts";
+import { TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import { commit, type Committed, recheck } from "./commit.ts";
 import { loadConfig } from "./config.ts";
 import { revokeAllConnections } from "./connections.ts";
-import { type Core, type Meta, metas, ringBy } from "./core.ts";
+import { type Core, type Meta, metas, ringBy, within } from "./core.ts";
 import { countsOf, previewFleetRevocation, previewTemplateChange, recognise } from "./fleet-questions.ts";
 import { offeredDefinitions } from "./definitions.ts";
+import { drainStopped } from "./drain.ts";
 import { NO_TENANT } from "./remote.ts";
 import { callsOf } from "./running.ts";
 import { formatVersion, migrate } from "./store.ts";
@@ -66,6 +68,7 @@ export async function erase(host: Host, core: Core, by: string): Promise<Partial
     ? { revision: core.meta.revision }
     : await commit(core, { action: "tenant.delete", by }, () => (core.meta.deleted = true));
   if (host.core === core && (await revokeAllConnections(core))) return { ...committed, unfinished: true };
+  await within(TIMES.drain, drainStopped(core));
   if (host.core === core) {
     const { storage } = host.ctx;
     retire(core);

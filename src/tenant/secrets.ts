@@ -25,7 +25,9 @@ function openSecret(core: Core, name: string): string | undefined {
   }
   const template = heldTemplate(core);
   const shared = template?.secrets.find((each) => SHARED_SECRET + each.name === name);
-  return template && shared && unsealAtRest<string>(core.env, sharedSecretContext(template.name, shared.name), shared.sealed);
+  return (
+    template && shared && unsealAtRest<string>(core.env, sharedSecretContext(template.name, shared.name), shared.sealed)
+  );
 }
 
 /** Undefined if the secret is not set, or was encrypted under a key that the gateway no longer has. */
