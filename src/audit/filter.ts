@@ -45,10 +45,10 @@ export function filterClauses(filter: AuditFilter): Clause[] {
   if (kind === "call") clauses.push(["decision IS NOT NULL"]);
   if (decision !== undefined)
     clauses.push(decision === "refused" ? ["decision <> 'allowed'"] : ["decision = ?", decision]);
-  if (action !== undefined) clauses.push(equals("action", action));
-  if (callId !== undefined) clauses.push(mentions(callId), equals("call_id", callId));
+  if (action !== undefined) clauses.push(equals("body ->> '$.action'", action));
+  if (callId !== undefined) clauses.push(mentions(callId), equals("body ->> '$.callId'", callId));
   if (revocation !== undefined) {
-    const among = "(revocation = ? OR ? IN (SELECT value FROM json_each(body, '$.alsoRevokedBy')))";
+    const among = "(? IN (body ->> '$.revocation', ending ->> '$.revocation') OR ? IN (SELECT value FROM json_each(body, '$.alsoRevokedBy')))";
     clauses.push(mentions(revocation), [among, revocation, revocation]);
   }
   return clauses;

@@ -10,8 +10,9 @@ export interface Source {
 const VALUE_LENGTH = 300_000;
 
 const REGISTER = "INSERT OR IGNORE INTO tenants VALUES (?, ?)";
+/** Each body is under its hash, time and number run together, which is cheaper than finding those in it. */
 const INSERT = `INSERT OR IGNORE INTO events (tenant, at, seq, hash, body)
-  SELECT ?1, value ->> '$.at', value ->> '$.seq', key, value FROM json_each(?2)`;
+  SELECT ?1, substr(key, 65, 24), substr(key, 89), substr(key, 1, 64), value FROM json_each(?2)`;
 const SETTLE = `UPDATE events SET ending = late.value -> '$.ending' FROM json_each(?2) AS late
   WHERE tenant = ?1 AND at = late.value ->> '$.at' AND seq = late.value ->> '$.seq'`;
 
@@ -29,7 +30,7 @@ export function* joined(texts: Iterable<string>): Generator<string> {
 
 /** One transaction. Writing the same batch again, at any later time, changes nothing. */
 export async function writeBatch(db: D1Database, { id, name }: Source, { rows, late }: Batch): Promise<void> {
-  const inserts = joined(rows.map(({ hash, body }) => `"${hash}":${body}`));
+  const inserts = joined(rows.map(({ hash, at, seq, body }) => `"${hash}${at}${seq}":${body}`));
   const updates = joined(late.map((each) => JSON.stringify(each)));
   await db.batch([
     ...(rows[0]?.seq === 1 ? [db.prepare(REGISTER).bind(id, name)] : []),
