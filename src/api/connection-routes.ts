@@ -48,7 +48,7 @@ export const connectionRoutes = {
     path: `${USER}/connections/:server`,
     role: "revoke",
     summary: "Remove, for the user: revoke the server, delete their tokens and revoke those at the provider.",
-    handle: ({ tenant, params, operator }) => tenant.removeConnection(userIn(params), params.server, operator.name),
+    handle: ({ tenant, params, operator }) => tenant.removeConnectionOf(userIn(params), params.server, operator.name),
   }),
   createUserLink: route({
     method: "POST",

@@ -127,7 +127,10 @@ export async function beginConnect(core: Core, intent: Intent, origin: string): 
   const { person, endpoint } = check(core, intent);
   const { user } = person;
   const { server, version, auth } = endpoint;
-  if (auth?.type !== "oauth") return void (await liftRemoval(core, person, server, `user:${user}`));
+  if (auth?.type !== "oauth") {
+    await liftRemoval(core, person, server, `user:${user}`);
+    return undefined;
+  }
   const begun = flows.values(core, [user]);
   if (begun.length >= CONNECTION_LIMITS.flowsPerUser) {
     throw new Problem(429, `You have begun ${begun.length} connections without finishing. Wait a few minutes.`);

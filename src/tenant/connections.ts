@@ -2,6 +2,7 @@ import { randomId } from "../identity/seal.ts";
 import type { Caller } from "../policy/caller.ts";
 import { CONNECTION_TIMES } from "../policy/connection-limits.ts";
 import type { Server } from "../policy/policy.ts";
+import { Problem } from "../policy/problem.ts";
 import { type Committed, enforce } from "./commit.ts";
 import { beginConnect, cancelFlows, describeConnect, finishConnect } from "./connect-flow.ts";
 import { overtakeRefresh } from "./connection-refresh.ts";
@@ -17,6 +18,7 @@ import {
 } from "./connection-rules.ts";
 import { connectionOf, forgetAccount, serversWithTokens, takeConnections } from "./connection-store.ts";
 import { type Core, within } from "./core.ts";
+import { knownCallers } from "./known.ts";
 import { createLink, spendLink } from "./links.ts";
 import { type Receipt, receiptOf } from "./receipts.ts";
 import { reseal } from "./reseal.ts";
@@ -88,6 +90,15 @@ export async function removeConnection(core: Core, user: string, server: string,
   return receiptOf(core, revocation, user);
 }
 
+/** An operator may name the user by verified email, as in a revocation. The tokens are kept under the user's id. */
+function removeConnectionOf(core: Core, name: string, server: string, by: string): Promise<Receipt> {
+  const callers = name.includes("@") && serversWithTokens(core, name).size === 0 ? knownCallers(core) : [];
+  const users = new Set(callers.filter(({ email }) => email === name.toLowerCase()).map(({ user }) => user));
+  const [user = name, ...others] = callers.some((caller) => caller.user === name) ? [] : users;
+  if (others.length > 0) throw new Problem(409, `Several users have this email. Name one: ${[...users].join(", ")}.`);
+  return removeConnection(core, user, server, by);
+}
+
 /** Lifts the user's own Remove and nothing else. A server with OAuth is then still to be connected. */
 export function restoreConnection(core: Core, user: string, server: string, by: string): Promise<Committed> {
   const person = personAs(core, user);
@@ -98,6 +109,6 @@ export function restoreConnection(core: Core, user: string, server: string, by: 
 export { revokeAllConnections } from "./teardown.ts";
 
 export const connectionOperations = {
-  ...{ listConnections, removeConnection, restoreConnection },
+  ...{ listConnections, removeConnection, removeConnectionOf, restoreConnection },
   ...{ createLink, spendLink, describeConnect, beginConnect, finishConnect, reseal },
 };

@@ -76,7 +76,8 @@ async function revokeAll(issued: Issued, local: boolean): Promise<TeardownOutcom
 function attempt(core: Core, [key, { issued: sealed }]: [Key, Teardown]): Promise<void> {
   return once(flightsOf(core), key.join("/"), async () => {
     const issued = unsealAtRest<Issued>(core.env, contextOf(core, key), sealed);
-    const outcome = issued ? await revokeAll(issued, isLocal(core.env)) : "failed";
+    // A key that is missing may be put back, so the only copy of the tokens is not given up for that.
+    const outcome = issued ? await revokeAll(issued, isLocal(core.env)) : "pending";
     // Read again, since a key rotation may have sealed it anew meanwhile.
     const teardown = core.meta.deleted ? undefined : queue.get(core, key);
     if (!teardown) return;
@@ -98,9 +99,8 @@ export async function tearDown(core: Core, revocation: string = ""): Promise<voi
 
 /** For tokens that arrive when nobody wants them any more. */
 export async function discard(core: Core, disposal: Disposal, issued: Issued): Promise<void> {
-  if (core.meta.deleted) return void (await revokeAll(issued, isLocal(core.env)));
-  queueTeardown(core, disposal, issued);
-  await tearDown(core, disposal.revocation);
+  if (!core.meta.deleted) queueTeardown(core, disposal, issued);
+  await (core.meta.deleted ? revokeAll(issued, isLocal(core.env)) : tearDown(core, disposal.revocation));
 }
 
 export function retryTeardowns(core: Core, now: number): number | undefined {
