@@ -1,4 +1,5 @@
 import { Hono } from "hono";
+import type { Env } from "../env.ts";
 import { sha256 } from "../policy/digest.ts";
 import { SCRIPT } from "./script.ts";
 import { STYLESHEET } from "./stylesheet.ts";
@@ -18,7 +19,7 @@ export function assetUrl(name: keyof typeof ASSETS): string {
   return `/assets/${name}?v=${sha256(ASSETS[name].text).slice(0, 12)}`;
 }
 
-export const assetRoutes = new Hono();
+export const assetRoutes = new Hono<{ Bindings: Env }>();
 
 for (const [name, { type, text }] of Object.entries(ASSETS)) {
   assetRoutes.get(`/assets/${name}`, (c) =>

@@ -1,3 +1,6 @@
+/** Marks the script's own requests, for which a page may leave out what is not live. */
+export const REFRESH_HEADER = "callgate-refresh";
+
 /**
  * All the script that the pages have, and every page works without it. It shows times in the
  * reader's zone, and keeps each `data-live` element as the server would render it now.
@@ -27,7 +30,7 @@ function isInUse(region) {
 
 async function refresh() {
   if (document.hidden || Date.now() - activeAt > IDLE_MS || document.querySelector("[data-pause]:checked")) return;
-  const response = await fetch(location.href, { redirect: "manual" });
+  const response = await fetch(location.href, { redirect: "manual", headers: { "${REFRESH_HEADER}": "1" } });
   if (!response.ok) throw new Error("The page did not load.");
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const region of regions) {

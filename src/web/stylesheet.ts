@@ -25,6 +25,8 @@ h1 { font-size: 1.625rem; line-height: 1.25; letter-spacing: -0.02em; overflow-w
 h2 { font-size: 1.0625rem; letter-spacing: -0.01em; }
 h3 { font-size: 0.9375rem; }
 a { color: var(--accent); text-underline-offset: 0.15em; }
+a.quiet { color: inherit; text-decoration: underline dotted var(--muted); }
+a.quiet:hover { color: var(--bad); text-decoration: underline; }
 :focus-visible { outline: 2px solid var(--accent); outline-offset: 2px; }
 code, pre, textarea { font-family: var(--mono); font-size: 0.8125rem; }
 code { overflow-wrap: anywhere; }
@@ -56,8 +58,9 @@ main { gap: 1.75rem; padding-block: 2rem 4rem; }
 .narrow h1 { font-size: 1.375rem; }
 .card.flush { gap: 0; padding: 0; }
 .row, .actions { display: flex; flex-wrap: wrap; align-items: center; gap: 0.5rem 0.75rem; }
+.row.bottom { align-items: end; }
 .grow { flex: 1 1 9rem; min-width: 0; }
-.list { padding: 0; list-style: none; }
+.list, .bare { padding: 0; list-style: none; }
 .list > li { padding: 0.875rem 1.25rem; }
 .list > li + li { border-top: 1px solid var(--line); }
 .list.inner > li { padding: 0.625rem 0; }
@@ -98,6 +101,8 @@ input:not([type="checkbox"]), select, textarea { width: 100%; min-width: 0; min-
   border: 1px solid var(--edge); border-radius: 8px; background: var(--card); color: inherit; font-weight: 400; }
 input, select { font: inherit; font-size: 0.9375rem; }
 .fields { display: grid; grid-template-columns: repeat(auto-fit, minmax(8.5rem, 1fr)); gap: 0.75rem; }
+.fields.filters { grid-template-columns: repeat(auto-fit, minmax(7rem, 1fr)); align-items: end; }
+.fields.many { grid-template-columns: repeat(auto-fill, minmax(max(8.5rem, 19%), 1fr)); }
 
 table { width: 100%; border-collapse: collapse; font-size: 0.875rem; }
 th, td { padding: 0.625rem 0.75rem; text-align: left; }
@@ -108,7 +113,9 @@ td { border-top: 1px solid var(--line); max-width: 30rem; }
 td code { overflow-wrap: break-word; }
 td.end .actions { justify-content: end; flex-wrap: nowrap; }
 .facts { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: 0.375rem 1.5rem; }
+.facts > div { display: contents; }
 .facts dt { color: var(--muted); }
+.columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(21rem, 100%), 1fr)); gap: 0.75rem; }
 .figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(9rem, 1fr)); gap: 0.75rem; }
 .figures .card { gap: 0; padding: 0.875rem 1.25rem; }
 .figures dt { color: var(--muted); font-size: 0.8125rem; }

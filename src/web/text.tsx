@@ -26,3 +26,12 @@ export function Time({ at }: { at: string }): Child {
 export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
+
+/** Characters of a name that a list shows. An agent can call a tool by any name, of any length. */
+const NAME_LENGTH = 80;
+
+/** An untrusted name in a list or a sentence. */
+export function Name({ children, code }: { children: string; code?: boolean }): Child {
+  const text = <Text>{children.length > NAME_LENGTH ? `${children.slice(0, NAME_LENGTH)}…` : children}</Text>;
+  return code ? <code>{text}</code> : text;
+}

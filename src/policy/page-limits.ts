@@ -1,0 +1,9 @@
+const MINUTE = 60_000;
+
+/** Spans in milliseconds. */
+export const PAGE_TIMES = {
+  /** A console session, from sign-in. It ends sooner if its token does. */
+  consoleSession: 12 * 60 * MINUTE,
+  /** A link that signs in to the console. It also works only once. */
+  consoleLink: 10 * MINUTE,
+} as const;
