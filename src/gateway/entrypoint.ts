@@ -38,11 +38,13 @@ function credentialOf(tenant: string, { props, caller: given }: Statement): Cred
 const routes = new Hono<{ Bindings: Statement & { env: Env } }>({ strict: false });
 
 routes.on("ALL", ["/t/:tenant/mcp", "/t/:tenant/servers/:server/mcp"], (c) => {
-  const { tenant = "", server }: Record<string, string | undefined> = c.req.param();
-  const arrival = { request: c.req.raw, env: c.env.env, ctx: c.executionCtx, tenant, server };
+  const tenant = c.req.param("tenant");
+  const arrival = { request: c.req.raw, env: c.env.env, ctx: c.executionCtx, tenant, server: c.req.param("server") };
   return serveMcp(arrival, credentialOf(tenant, c.env));
 });
-routes.notFound(() => problemResponse(new Problem(404, "A binding serves the MCP URLs only, such as /t/{tenant}/mcp.")));
+routes.notFound(() =>
+  problemResponse(new Problem(404, "A binding serves the MCP URLs only, such as /t/{tenant}/mcp.")),
+);
 routes.onError(problemResponse);
 
 /**

@@ -25,7 +25,7 @@ export function consentPage(c: LoginContext, asking: Asking, { user, email }: Ca
   const { client, redirectUri, audience, scopes } = asking;
   return page(
     c,
-    { title: "Allow access", context: audience.tenant, formAction: [redirectUri] },
+    { title: "Allow access", context: audience.tenant, formAction: "anywhere" },
     <form method="post">
       <h1>
         Allow <Text>{client.name}</Text> to use your tools?
