@@ -1,5 +1,6 @@
 import { auditRoutes } from "./audit-routes.ts";
 import { connectionRoutes } from "./connection-routes.ts";
+import { consoleRoutes } from "./console-routes.ts";
 import { fleetRoutes } from "./fleet-routes.ts";
 import { policyRoutes } from "./policy-routes.ts";
 import { revocationRoutes } from "./revocation-routes.ts";
@@ -12,6 +13,7 @@ export const routes = {
   ...policyRoutes,
   ...auditRoutes,
   ...connectionRoutes,
+  ...consoleRoutes,
   ...fleetRoutes,
 };
 

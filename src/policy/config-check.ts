@@ -16,7 +16,7 @@ function urlFaults(value: unknown, path: PropertyKey[], local: boolean): Fault[]
   if (Array.isArray(value)) return value.flatMap((item, index) => urlFaults(item, [...path, index], local));
   if (!isObject(value)) return [];
   return Object.entries(value).flatMap(([key, inner]) => {
-    if (["claims", "aliases", "headers"].includes(key) && path.length > 1) return [];
+    if (["claims", "aliases", "headers"].includes(key) && path.length > 1 && path.at(-1) !== "versions") return [];
     if (typeof inner !== "string" || !URL_KEY.test(key)) return urlFaults(inner, [...path, key], local);
     const message = urlFault(inner, local);
     return message ? [{ field: fieldName([...path, key]), message }] : [];

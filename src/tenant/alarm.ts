@@ -16,9 +16,9 @@ type Job = (core: Core, now: number) => number | undefined | void | Promise<numb
 const JOBS: Job[] = [expireRevocations, retryReads, retryTeardowns, tendCalls, tally, tendSinks, tendAudit, sweep];
 
 /** The platform drops an alarm that keeps throwing, so a job that fails is only put off. */
-export async function ring(core: Core): Promise<void> {
+export async function ring(core: Core, jobs: readonly Job[] = JOBS): Promise<void> {
   alarmRang(core);
-  for (const job of JOBS) {
+  for (const job of jobs) {
     try {
       const due = await job(core, Date.now());
       if (due) ringBy(core, Math.max(due, Date.now() + TIMES.drain));

@@ -10,7 +10,7 @@ import {
   upstreamChanged,
 } from "./client-messages.ts";
 import type { InFlight } from "./commit.ts";
-import { getConfig, previewConfig, putConfig } from "./config.ts";
+import { getConfig } from "./config.ts";
 import { connectionOperations } from "./connections.ts";
 import type { Core } from "./core.ts";
 import { identitySettings, noteRejection } from "./credentials.ts";
@@ -43,7 +43,7 @@ async function liftRevocation(core: Core, id: string, author: Author): Promise<R
 
 /** All that a Worker can ask of a tenant, apart from admissions, watches and streams. */
 export const operations = {
-  ...{ getConfig, putConfig, previewConfig, status, refreshServer, acceptDefinitions, explain },
+  ...{ getConfig, status, refreshServer, acceptDefinitions, explain },
   ...{ listSecrets, putSecret, deleteSecret, listKeys, createKey, deleteKey },
   ...{ createRevocation, previewRevocation, liftRevocation, getReceipt, listReceipts, staleAgents },
   ...{ listApprovals, getApproval, decideApproval, awaitApproval },

@@ -23,7 +23,7 @@ export interface Preparation {
 /** The handshakes under way, and the calls that wait for each. */
 const handshakesOf = perTenant(() => ({
   flights: new Map<string, Promise<void>>(),
-  waiting: new Map<string, Set<Running>>(),
+  waiting: new Map<string, { auth: string; calls: Set<Running> }>(),
 }));
 
 function isStillAllowed(core: Core, call: Running): boolean {
@@ -67,8 +67,11 @@ async function shareHandshake(
   const key = { party: call.party, session: call.entry.session };
   const name = clientName(key) + endpoint.id;
   const { flights, waiting } = handshakesOf(core);
-  const calls = (waiting.get(name) ?? new Set<Running>()).add(call);
-  waiting.set(name, calls);
+  const auth = JSON.stringify(peer.auth);
+  // One that goes with another credential may be turned down for that, which would say nothing about this one.
+  while ((waiting.get(name)?.auth ?? auth) !== auth) await flights.get(name)?.catch(() => undefined);
+  const calls = (waiting.get(name)?.calls ?? new Set<Running>()).add(call);
+  waiting.set(name, { auth, calls });
   const isWanted = (): boolean => [...calls].some((each) => isStillAllowed(core, each));
   await once(flights, name, () =>
     errand(core, isWanted, (signal) => handshake(core, key, endpoint, peer, client, signal)).finally(() =>

@@ -83,7 +83,7 @@ export function ruleOf(id: string, order: number, selector: Selector, terms: Rev
   };
 }
 
-function samenessOf(owner: Owner, target: Selector, terms: RevocationInput, id: string | undefined): string {
+export function samenessOf(owner: Owner, target: Selector, terms: RevocationInput, id: string | undefined): string {
   const tool = Array.isArray(target.tool) ? target.tool.toSorted() : target.tool && [target.tool];
   return owner === "fleet" && id
     ? id
@@ -144,7 +144,11 @@ export function isCutOff(core: Core, endpoint: Endpoint, who: Caller | string): 
     .some((rule) => isInForce(rule, caller, Date.now()) && !rule.selector.when && !rule.selector.scope);
 }
 
-function noteOf(action: string, by: string, { id, target, owner, reason }: Revocation): ChangeNote {
+export function noteOf(
+  action: string,
+  by: string,
+  { id, target, owner, reason }: Pick<Revocation, "id" | "target" | "owner" | "reason">,
+): ChangeNote {
   const { user, agent, server, tool, version } = target;
   const details = { target, owner, reason };
   return {
