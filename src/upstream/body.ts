@@ -1,19 +1,53 @@
 import { Buffer } from "node:buffer";
 
+/** The runtime's own reader hands over 4 KiB at a time, which makes a large body cost three times as much. */
+const FIRST_READ_BYTES = 4096;
+const LARGEST_READ_BYTES = 256 * 1024;
+
+export interface Chunks {
+  /** The next bytes as soon as there are any, or undefined at the end. They are overwritten by the next read. */
+  read(): Promise<Uint8Array | undefined>;
+  cancel(): void;
+}
+
+export function chunksOf({ body }: Request | Response): Chunks {
+  const reader = body?.getReader({ mode: "byob" });
+  let buffer: ArrayBuffer | undefined;
+  let size = FIRST_READ_BYTES;
+  return {
+    async read(): Promise<Uint8Array | undefined> {
+      const next = await reader?.read(new Uint8Array(buffer?.byteLength === size ? buffer : new ArrayBuffer(size)));
+      if (!next || next.done) return undefined;
+      buffer = next.value.buffer;
+      if (next.value.length === size) size = Math.min(size * 8, LARGEST_READ_BYTES);
+      return next.value;
+    },
+    cancel: () => void reader?.cancel().catch(() => undefined),
+  };
+}
+
+/** The body's length, if its headers say what reading it will give. */
+function declaredLength({ headers }: Request | Response): number | undefined {
+  const declared = headers.get("content-length");
+  return declared === null || headers.has("content-encoding") ? undefined : Number(declared);
+}
+
 /** The whole body, or undefined as soon as it is known to be over `limit` bytes. */
 export async function readBytes(message: Request | Response, limit: number): Promise<Uint8Array | undefined> {
-  const declared = message.headers.get("content-length");
-  if (declared !== null && !message.headers.has("content-encoding")) {
-    return Number(declared) > limit ? undefined : new Uint8Array(await message.arrayBuffer());
-  }
-  const chunks: Uint8Array[] = [];
+  const declared = declaredLength(message);
+  if (declared !== undefined) return declared > limit ? undefined : new Uint8Array(await message.arrayBuffer());
+  const chunks = chunksOf(message);
+  const kept: Uint8Array[] = [];
   let size = 0;
-  for await (const chunk of (message.body ?? []) as AsyncIterable<Uint8Array>) {
+  for (let chunk = await chunks.read(); chunk; chunk = await chunks.read()) {
     size += chunk.length;
-    if (size > limit) return undefined;
-    chunks.push(chunk);
+    if (size > limit) {
+      chunks.cancel();
+      return undefined;
+    }
+    kept.push(chunk.slice());
   }
-  return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
+  return kept.length === 1 ? kept[0] : Buffer.concat(kept);
 }
 
 export function mediaType(message: Request | Response): string {

@@ -1,7 +1,7 @@
 import { createParser } from "eventsource-parser";
 import { elements, isObject, type Members, members } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
-import { mediaType, readBytes } from "./body.ts";
+import { chunksOf, mediaType, readBytes } from "./body.ts";
 import { UpstreamError } from "./upstream-error.ts";
 
 /** One JSON-RPC message, both as text and parsed. Only the text is ever passed on. */
@@ -76,9 +76,15 @@ export async function* messagesOf(response: Response, position: StreamPosition =
     },
   });
   const streamDecoder = new TextDecoder();
-  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-    parser.feed(streamDecoder.decode(chunk, { stream: true }));
-    for (const data of ready.splice(0)) yield* parseMessages(data);
+  const chunks = chunksOf(response);
+  let chunk: Uint8Array | undefined;
+  try {
+    while ((chunk = await chunks.read())) {
+      parser.feed(streamDecoder.decode(chunk, { stream: true }));
+      for (const data of ready.splice(0)) yield* parseMessages(data);
+    }
+  } finally {
+    if (chunk) chunks.cancel();
   }
 }
 
