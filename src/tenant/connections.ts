@@ -109,6 +109,14 @@ export function restoreConnection(core: Core, user: string, server: string, by: 
 export { revokeAllConnections } from "./teardown.ts";
 
 export const connectionOperations = {
-  ...{ listConnections, removeConnection, removeConnectionOf, restoreConnection },
-  ...{ createLink, spendLink, describeConnect, beginConnect, finishConnect, reseal },
+  listConnections,
+  removeConnection,
+  removeConnectionOf,
+  restoreConnection,
+  createLink,
+  spendLink,
+  describeConnect,
+  beginConnect,
+  finishConnect,
+  reseal,
 };
