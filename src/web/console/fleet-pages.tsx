@@ -63,17 +63,20 @@ export async function tenantsPage({ c, operator, ask, may, form, show }: Desk, m
   );
 }
 
+/** A PUT would replace the config of a tenant that exists. */
+async function makeNew({ ask }: Desk, tenant: string): Promise<unknown> {
+  const found = await ask("getTenant", { params: { tenant } }).catch((error: unknown) => {
+    if (error instanceof Problem && error.status === 404) return undefined;
+    throw error;
+  });
+  if (found !== undefined) throw invalid([{ field: "name", message: "A tenant has this name already." }], 409);
+  return ask("putTenant", { params: { tenant }, body: {} });
+}
+
 export async function createTenant(desk: Desk): Promise<Response> {
-  const { name: tenant = "" } = desk.form;
-  // No saved config has this tag, so that an empty one can never replace a tenant's.
-  const made = await orMistake(
-    desk.ask("putTenant", { params: { tenant }, body: {}, headers: new Headers({ "if-match": '"0"' }) }),
-  );
-  if (!(made instanceof Problem)) return desk.c.redirect(baseOf(tenant), 303);
-  return tenantsPage(
-    desk,
-    made.status === 412 ? invalid([{ field: "name", message: "A tenant has this name already." }], 409) : made,
-  );
+  const { name = "" } = desk.form;
+  const made = await orMistake(makeNew(desk, name));
+  return made instanceof Problem ? tenantsPage(desk, made) : desk.c.redirect(baseOf(name), 303);
 }
 
 const ROLE_OPTIONS = {
