@@ -22,6 +22,7 @@ export function fleetAdmin(gateway: Gateway) {
     return response.body;
   }
   const tenantNames = async () => (await ok("GET", "/tenants")).tenants.map(({ name }) => name);
-  const storedTables = (tenant: string) => gateway.object(tenant).sql("SELECT name FROM sqlite_master WHERE name NOT LIKE '\\_%' ESCAPE '\\'");
+  const storedTables = (tenant: string) =>
+    gateway.object(tenant).sql("SELECT name FROM sqlite_master WHERE name NOT LIKE '\\_%' ESCAPE '\\'");
   return { api, ok, tenantNames, storedTables };
 }
