@@ -1,4 +1,5 @@
 import { auditOperations } from "../tenant/drain.ts";
+import { consoleLinkOperations } from "./console-links.ts";
 import { deleteTenant } from "./deletion.ts";
 import { advance } from "./fan-out.ts";
 import { getFleetReceipt, liftFleet, listFleetReceipts, repeatRevocation, revokeFleet } from "./revocations.ts";
@@ -14,6 +15,7 @@ export const fleetOperations = {
   ...{ createToken, listTokens, deleteToken, tokenHolder },
   ...templateOperations,
   ...auditOperations,
+  ...consoleLinkOperations,
 };
 
 export type FleetOperations = typeof fleetOperations;
