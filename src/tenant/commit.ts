@@ -79,7 +79,7 @@ export async function enforce(
     const verdict = recheck(core, call);
     if (verdict?.decision === "allowed" || (wasCut && revocation && !isCoveredBy(revocation, verdict))) continue;
     inFlight.unconfirmed++;
-    const reported = new Promise<Report>((waiter) => (call.waiters ??= []).push(waiter));
+    const reported = new Promise<Report>((done) => (call.waiters ??= []).push({ since: Date.now(), resolve: done }));
     reports.push(
       reported.then((how) => {
         inFlight.unconfirmed--;

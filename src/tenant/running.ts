@@ -7,7 +7,10 @@ import { type Core, perTenant } from "./core.ts";
 import { append, type CallEntry, journalOf, moveMarks, newPage, type Page, type Party, rowsAfter } from "./journal.ts";
 import { table } from "./store.ts";
 
-/** How a call that a change was waiting for came out. `spared`: decided again with its arguments, it may go on. */
+/**
+ * How a call that a change was waiting for came out. `spared`: it does not count, because it may go on
+ * now that its arguments are known, or because it had ended before the change and only its report was late.
+ */
 export type Report = "finished" | "cut" | "spared" | "unconfirmed";
 
 /** A call that was admitted and has not been reported as ended. */
@@ -30,7 +33,7 @@ export interface Running {
   doubted?: boolean;
   answers?: string[];
   toldAt?: number;
-  waiters?: ((report: Report) => void)[];
+  waiters?: { since: number; resolve(report: Report): void }[];
   checkpointed?: boolean;
 }
 
@@ -75,8 +78,10 @@ export function wasRecorded(core: Core, id: string): boolean {
   return recent[0].has(id) || recent[1].has(id);
 }
 
-export function report(call: Running, how: Report): void {
-  for (const waiter of call.waiters?.splice(0) ?? []) waiter(how);
+export function report(call: Running, how: Report, endedBy: number = Infinity): void {
+  for (const { since, resolve } of call.waiters?.splice(0) ?? []) {
+    resolve(how === "finished" && endedBy <= since ? "spared" : how);
+  }
 }
 
 /** Closes a running call's record on `page`. */
@@ -85,7 +90,9 @@ export function end(core: Core, page: Page, call: Running, ending: Ending): void
   callsOf(core).running.delete(id);
   if (call.checkpointed) checkpoints.delete(core, [id]);
   page.endings.push({ seq: entry.event.seq, id, server: call.call.server, version: entry.event.version ?? "", ending });
-  report(call, ending.outcome === "cut" ? "cut" : ending.outcome === "unknown" ? "unconfirmed" : "finished");
+  const how = ending.outcome === "cut" ? "cut" : ending.outcome === "unknown" ? "unconfirmed" : "finished";
+  // The Worker's span began before the admission, so this is never too early, whatever its clock says.
+  report(call, how, call.admittedAt + (ending.durationMs ?? Infinity));
 }
 
 /** Gives up on calls whose Worker has gone quiet, and frees the journal's older rows of the calls that still run. */
