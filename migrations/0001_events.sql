@@ -6,15 +6,16 @@ CREATE TABLE tenants (
 
 -- Within a tenant `at` never goes back, so the key is in the order of `seq` and time needs no index of its own.
 -- `body` never changes. The outcome of a call that was still running when its row was written goes into `ending`.
--- The other columns are derived from those two, so they cannot be made to say something else.
+-- The other columns repeat those two. `user` and `tool` are not generated, since SQLite could then not search
+-- an index by itself.
 CREATE TABLE events (
   tenant TEXT NOT NULL,
   at TEXT NOT NULL,
   seq INTEGER NOT NULL,
-  user TEXT AS (body ->> '$.user') STORED,
+  user TEXT,
+  tool TEXT,
   agent TEXT AS (body ->> '$.agent') STORED,
   server TEXT AS (body ->> '$.server') STORED,
-  tool TEXT AS (body ->> '$.tool') STORED,
   decision TEXT AS (body ->> '$.decision') STORED,
   outcome TEXT AS (coalesce(ending ->> '$.outcome', body ->> '$.outcome')) STORED,
   kind TEXT AS (iif(decision IS NULL, 'change', 'call')) VIRTUAL,

@@ -48,7 +48,8 @@ export function filterClauses(filter: AuditFilter): Clause[] {
   if (action !== undefined) clauses.push(equals("body ->> '$.action'", action));
   if (callId !== undefined) clauses.push(mentions(callId), equals("body ->> '$.callId'", callId));
   if (revocation !== undefined) {
-    const among = "(? IN (body ->> '$.revocation', ending ->> '$.revocation') OR ? IN (SELECT value FROM json_each(body, '$.alsoRevokedBy')))";
+    const among =
+      "(? IN (body ->> '$.revocation', ending ->> '$.revocation') OR ? IN (SELECT value FROM json_each(body, '$.alsoRevokedBy')))";
     clauses.push(mentions(revocation), [among, revocation, revocation]);
   }
   return clauses;
@@ -80,5 +81,11 @@ export async function tableFor(db: D1Database, filter: AuditFilter, tenantId?: s
     const [reach = []] = await select<string[]>(db, [`SELECT ${probes.map(([sql]) => sql).join()}`, ...values]);
     best = indexes[reach.indexOf(reach.toSorted()[0] ?? "")];
   }
-  return best ? `events INDEXED BY ${best[0]}` : BY_KEY;
+  if (!best) return BY_KEY;
+  const table = `events INDEXED BY ${best[0]}`;
+  const isByBoth = filter.user !== undefined && filter.tool !== undefined && best[0] !== "events_notable";
+  if (!isByBoth || tenantId === undefined) return table;
+  // Read as one table, every entry of the index would cost a search for its row, whether or not it matched.
+  const rest = "SELECT tenant, at, seq, agent, server, decision, outcome, hash, ending, body FROM events";
+  return `(SELECT tenant, at, seq, user, tool FROM ${table}) CROSS JOIN (${rest}) USING (tenant, at, seq)`;
 }

@@ -1,6 +1,7 @@
 import { type ChainCheck, type ChainFault, checkEnd, checkFrom, checkRow, type Link } from "../policy/audit-chain.ts";
 import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
-import { select } from "./read.ts";
+import { BY_KEY } from "./filter.ts";
+import { select, type StoredRow } from "./read.ts";
 import { asOf, type Position, scan, type Snapshot } from "./scan.ts";
 
 /** A verification between two requests. */
@@ -29,9 +30,29 @@ export interface Chain {
   snapshot: () => Promise<Snapshot>;
 }
 
+function changed(seq: number): ChainFault {
+  return { kind: "changed", seq };
+}
+
 function begin(snapshot: Snapshot): Progress {
   const { anchor, swept } = snapshot;
   return { snapshot, check: checkFrom(anchor), after: swept ? undefined : anchor, endedSince: [] };
+}
+
+const COLUMNS_AGREE = [
+  ...["user", "tool", "agent", "server", "decision"].map((column) => `${column} IS body ->> '$.${column}'`),
+  "outcome IS coalesce(ending ->> '$.outcome', body ->> '$.outcome')",
+  "kind IS body ->> '$.kind'",
+].join(" AND ");
+
+/** The first of these rows with a column that says something else than its body. It would escape queries. */
+async function firstMisfiled(db: D1Database, rows: StoredRow[]): Promise<number | undefined> {
+  const [first, last] = [rows[0], rows.at(-1)];
+  if (!first || !last) return undefined;
+  const query = `SELECT seq FROM ${BY_KEY} WHERE tenant = ? AND (at, seq) >= (?, ?) AND (at, seq) <= (?, ?)
+    AND NOT iif(json_valid(body) AND json_valid(coalesce(ending, 0)), ${COLUMNS_AGREE}, FALSE) LIMIT 1`;
+  const [found] = await select<[number]>(db, [query, first.tenant, first.at, first.seq, last.at, last.seq]);
+  return found?.[0];
 }
 
 /** Looks for what the snapshot cannot judge, because the drain may have written it since. */
@@ -40,7 +61,7 @@ async function checkBeyond({ db, snapshot }: Chain, progress: Progress): Promise
   const [last] = await select<[string, number]>(db, [newest, progress.snapshot.id]);
   const { tip } = await snapshot();
   const forged = progress.endedSince.find((seq) => seq in tip.running);
-  if (forged !== undefined) return { kind: "changed", seq: forged };
+  if (forged !== undefined) return changed(forged);
   if (!last) return undefined;
   const [at, seq] = last;
   return typeof at !== "string" || at > tip.at || seq > tip.seq ? { kind: "inserted", seq } : undefined;
@@ -50,10 +71,11 @@ async function checkBeyond({ db, snapshot }: Chain, progress: Progress): Promise
 async function step(chain: Chain, progress: Progress, limit: number): Promise<ChainFault | null | undefined> {
   const { snapshot, check } = progress;
   const { rows, more } = await scan(chain.db, snapshot, progress.after, { limit });
+  const misfiled = await firstMisfiled(chain.db, rows);
   for (const stored of rows) {
     const row = asOf(snapshot, stored);
     if (row !== stored) progress.endedSince.push(row.seq);
-    const fault = checkRow(check, row, row.at);
+    const fault = row.seq === misfiled && row.seq === check.seq + 1 ? changed(row.seq) : checkRow(check, row, row.at);
     if (fault)
       return fault.kind === "missing" && row.seq > snapshot.tip.seq ? { kind: "inserted", seq: row.seq } : fault;
     progress.after = { at: row.at, seq: row.seq };

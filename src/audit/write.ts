@@ -11,8 +11,9 @@ const VALUE_LENGTH = 300_000;
 
 const REGISTER = "INSERT OR IGNORE INTO tenants VALUES (?, ?)";
 /** Each body is under its hash, time and number run together, which is cheaper than finding those in it. */
-const INSERT = `INSERT OR IGNORE INTO events (tenant, at, seq, hash, body)
-  SELECT ?1, substr(key, 65, 24), substr(key, 89), substr(key, 1, 64), value FROM json_each(?2)`;
+const INSERT = `INSERT OR IGNORE INTO events (tenant, at, seq, hash, user, tool, body)
+  SELECT ?1, substr(key, 65, 24), substr(key, 89), substr(key, 1, 64), value ->> '$.user', value ->> '$.tool', value
+  FROM json_each(?2)`;
 const SETTLE = `UPDATE events SET ending = late.value -> '$.ending' FROM json_each(?2) AS late
   WHERE tenant = ?1 AND at = late.value ->> '$.at' AND seq = late.value ->> '$.seq'`;
 
