@@ -26,7 +26,7 @@ export function consentPage(c: LoginContext, asking: Asking, { user, email }: Ca
   return page(
     c,
     { title: "Allow access", context: audience.tenant, formAction: "anywhere" },
-    <form method="post">
+    <>
       <h1>
         Allow <Text>{client.name}</Text> to use your tools?
       </h1>
@@ -51,18 +51,18 @@ export function consentPage(c: LoginContext, asking: Asking, { user, email }: Ca
         </dd>
       </dl>
       <p class="notice warn">Allow this only if you have just started it yourself, in an application that you trust.</p>
-      <input type="hidden" name="user" value={encodeURIComponent(user.toWellFormed())} />
-      <div class="actions">
+      <form method="post" class="actions">
+        <input type="hidden" name="user" value={encodeURIComponent(user.toWellFormed())} />
         <button name="answer" value="deny">
           Deny
         </button>
         <button name="answer" value="allow" class="primary">
           Allow
         </button>
-      </div>
+      </form>
       <p class="muted">
         You can take access away at any time on <a href={`/t/${audience.tenant}/me`}>your page</a>.
       </p>
-    </form>,
+    </>,
   );
 }

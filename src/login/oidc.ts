@@ -10,6 +10,7 @@ import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/identity-limits.ts";
 import { Problem } from "../policy/problem.ts";
 import { urlFault } from "../policy/url-guard.ts";
 import { tenantOf } from "../tenant/remote.ts";
+import { errorPage } from "../web/layout.tsx";
 import { clearCookie, readCookie, writeCookie } from "./cookies.ts";
 import { type LoginContext, noLogin, resourceOf } from "./tenant.ts";
 
@@ -40,13 +41,22 @@ function ownPath(c: LoginContext, tenant: string, returnTo: string): string {
   throw new Problem(413, `The link that led here is over ${IDENTITY_LIMITS.returnPathLength} characters.`);
 }
 
+/** Google has an account chooser but does not advertise it. Every other provider can be asked for a new login. */
+function promptForAccount({ issuer, prompt_values_supported: values }: oauth.AuthorizationServer): string {
+  const hasChooser = issuer === "https://accounts.google.com" || [values].flat().includes("select_account");
+  return hasChooser ? "select_account" : "login";
+}
+
+/** With `askForAccount`, the provider does not just take the account that it has signed in already. */
 export async function beginLogin(
   c: LoginContext,
   tenant: string,
   login: LoginConfig,
   returnTo: string,
+  askForAccount: boolean = false,
 ): Promise<Response> {
-  const { authorization_endpoint: endpoint = "" } = await discover(login.issuer, isLocal(c.env));
+  const provider = await discover(login.issuer, isLocal(c.env));
+  const { authorization_endpoint: endpoint = "" } = provider;
   if (urlFault(endpoint, isLocal(c.env)))
     throw new Problem(502, `${login.issuer} names no usable authorization_endpoint.`);
   const state = oauth.generateRandomState();
@@ -68,6 +78,7 @@ export async function beginLogin(
     nonce: attempt.nonce,
     code_challenge: await oauth.calculatePKCECodeChallenge(attempt.verifier),
     code_challenge_method: "S256",
+    ...(askForAccount && { prompt: promptForAccount(provider) }),
   };
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
   c.header("cache-control", "no-store");
@@ -149,7 +160,8 @@ async function identifyPerson(c: LoginContext, tenant: string, attempt: Attempt)
 export async function finishLogin(
   c: LoginContext,
   tenant: string,
-): Promise<{ caller: Caller; login: string; returnUrl: string }> {
+  open: (caller: Caller, login: string) => Promise<void>,
+): Promise<Response> {
   const state = c.req.query("state") ?? "";
   const sealed = STATE.test(state) ? readCookie(c, cookieName(state)) : undefined;
   const attempt = sealed && unseal<Attempt>(c.env, ["login", tenant, state], sealed);
@@ -158,11 +170,16 @@ export async function finishLogin(
   }
   clearCookie(c, cookieName(state));
   try {
-    const returnUrl = new URL(c.req.url).origin + attempt.returnTo;
-    return { caller: await identifyPerson(c, tenant, attempt), login: attempt.login, returnUrl };
+    const caller = await identifyPerson(c, tenant, attempt).catch(async (error: unknown) => {
+      const problem = failure(error);
+      await tenantOf(c.env, tenant).noteRejection(problem.message);
+      throw problem;
+    });
+    await open(caller, attempt.login);
   } catch (error) {
-    const problem = failure(error);
-    await tenantOf(c.env, tenant).noteRejection(problem.message);
-    throw problem;
+    const href = `/t/${tenant}/login?returnTo=${encodeURIComponent(attempt.returnTo)}`;
+    return errorPage(c, error, { label: "Sign in again", href });
   }
+  c.header("cache-control", "no-store");
+  return c.redirect(new URL(c.req.url).origin + attempt.returnTo, 303);
 }

@@ -10,7 +10,7 @@ import { pageRouter } from "../web/layout.tsx";
 import { authorize } from "./authorize.ts";
 import { register } from "./clients.ts";
 import { resourceMetadata, serverMetadata } from "./metadata.ts";
-import { finishLogin } from "./oidc.ts";
+import { beginLogin, finishLogin } from "./oidc.ts";
 import { OAuthError } from "./parameters.ts";
 import { openSession } from "./session.ts";
 import { type LoginContext, requireLogin, resourceOf } from "./tenant.ts";
@@ -74,12 +74,13 @@ endpoint("POST", "/t/:tenant/oauth/revoke", async (c, resource) =>
 const pages = pageRouter();
 
 pages.on(["GET", "POST"], "/t/:tenant/oauth/authorize", (c) => authorize(c, c.req.param("tenant")));
-pages.get("/t/:tenant/login/callback", async (c) => {
+pages.get("/t/:tenant/login", async (c) => {
   const tenant = c.req.param("tenant");
-  const { caller, login, returnUrl } = await finishLogin(c, tenant);
-  await openSession(c, tenant, caller, login);
-  c.header("cache-control", "no-store");
-  return c.redirect(returnUrl, 303);
+  return beginLogin(c, tenant, await requireLogin(c, tenant), c.req.query("returnTo") ?? `/t/${tenant}/me`, true);
+});
+pages.get("/t/:tenant/login/callback", (c) => {
+  const tenant = c.req.param("tenant");
+  return finishLogin(c, tenant, (caller, login) => openSession(c, tenant, caller, login));
 });
 
 export const loginRoutes = new Hono<{ Bindings: Env }>().route("/", endpoints).route("/", pages);
