@@ -85,7 +85,6 @@ test.for(SDKS)("SDK $sdk goes from a 401 to a tool call through Callgate's own s
     await consent.getByRole("heading", { name: "Allow Desk App to use your tools?" }).waitFor();
     expect(await consent.locator("dl").innerText()).toContain("alice@example.com");
     expect(upstream.requests).toEqual([]);
-    await consent.screenshot({ path: "/tmp/signin-consent.png" });
     await consent.getByRole("button", { name: "Allow" }).click();
   });
 

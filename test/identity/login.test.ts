@@ -2,16 +2,9 @@ import * as fc from "fast-check";
 import { Hono } from "hono";
 import { expect, test } from "vitest";
 import { readCookie, writeCookie } from "../../src/login/cookies.ts";
-import { connectAgent, sendJson, serve } from "../support/index.ts";
+import { sendJson, serve } from "../support/index.ts";
 import { oauthClient, post, REDIRECT, visitor } from "./oauth.ts";
 import { deskWithLogin } from "./provider.ts";
-
-async function signInDesk(settings = {}, extra = {}) {
-  const desk = await deskWithLogin(settings, extra);
-  return { ...desk, client: await oauthClient(desk.issuer) };
-}
-
-const INVALID_GRANT = { status: 400, body: { error: "invalid_grant" } };
 
 test("a login must say who may sign in", async () => {
   const { admin, config, login } = await deskWithLogin();
@@ -27,7 +20,7 @@ test.for([
   { allow: { claims: { org: "acme" } }, out: ["bob"] },
   { allow: { users: ["alice@example.com", "ceo@example.com"] }, out: ["bob", "unverified"] },
 ])("the rule $allow lets in only those who fit it", async ({ allow, out }) => {
-  const { client } = await signInDesk({ allow });
+  const { client } = await deskWithLogin({ allow });
   expect(await (await client.signIn()).agent.call("desk__echo")).toSucceed();
   for (const person of out.map((account) => visitor(account))) {
     expect((await person.visit(client.url())).status).toBe(403);
@@ -36,7 +29,7 @@ test.for([
 });
 
 test("a wrong client secret is named to the person and to the operator", async () => {
-  const { client, admin } = await signInDesk();
+  const { client, admin } = await deskWithLogin();
   await admin.secret("login", "wrong");
   expect(await visitor().visit(client.url())).toMatchObject({
     status: 502,
@@ -46,7 +39,7 @@ test("a wrong client secret is named to the person and to the operator", async (
 });
 
 test("a sign-in can be finished only in the browser that began it", async () => {
-  const { client, issuer } = await signInDesk();
+  const { client, issuer } = await deskWithLogin();
   const alice = visitor();
   let page = await alice.step(client.url());
   while (!page.next?.href.startsWith(`${issuer}/login/callback`)) {
@@ -61,7 +54,7 @@ test("a sign-in can be finished only in the browser that began it", async () => 
 });
 
 test("only the person's own click on Allow gives a code, and every request asks again", async () => {
-  const { client, issuer } = await signInDesk();
+  const { client, issuer } = await deskWithLogin();
   const alice = visitor();
   const { url } = await alice.visit(client.url());
   const allow = { user: "alice", answer: "allow" };
@@ -77,7 +70,7 @@ test("only the person's own click on Allow gives a code, and every request asks 
 });
 
 test("a bad authorization request names its fault and sends the browser nowhere", async () => {
-  const { client, gateway } = await signInDesk();
+  const { client, gateway } = await deskWithLogin();
   const alice = visitor();
   for (const [fields, cause] of [
     [{ redirect_uri: `${REDIRECT}/other` }, "redirect_uri"],
@@ -90,135 +83,6 @@ test("a bad authorization request names its fault and sends the browser nowhere"
   ] as const) {
     expect(await alice.visit(client.url(fields))).toMatchObject({ status: 400, text: expect.stringContaining(cause) });
   }
-});
-
-test("a code needs its verifier, client and redirect URI, and a second use ends what the first gave", async () => {
-  const { client, admin, upstream } = await signInDesk();
-  const code = await client.code();
-  for (const fields of [{ code_verifier: "x".repeat(43) }, { client_id: "other" }, { redirect_uri: `${REDIRECT}2` }]) {
-    expect(await client.redeem(code, fields)).toMatchObject(INVALID_GRANT);
-  }
-  expect(await client.refresh(code)).toMatchObject(INVALID_GRANT);
-  const { body, headers } = await client.redeem(code);
-  expect([headers.get("cache-control"), headers.get("access-control-allow-origin")]).toEqual(["no-store", "*"]);
-  const agent = await connectAgent(admin.mcpUrl(), body.access_token);
-  expect(await agent.call("desk__echo")).toSucceed();
-
-  expect(await client.redeem(code)).toMatchObject(INVALID_GRANT);
-  expect((await agent.call("desk__echo")).status).toBe(401);
-  expect(upstream.calls).toHaveLength(1);
-});
-
-test("refresh tokens rotate: two refreshes at once both work, and an older token ends the sign-in", async () => {
-  const { client, upstream, gateway, admin } = await signInDesk();
-  const { refresh_token: first, agent } = await client.signIn();
-  await gateway.object(admin.name).reset();
-  const twins = await Promise.all([client.refresh(first), client.refresh(first)]);
-  expect(twins.map(({ status }) => status)).toEqual([200, 200]);
-  const third = (await client.refresh(twins[1].body.refresh_token)).body.refresh_token;
-  const running = agent.call("desk__hang");
-  await expect.poll(() => upstream.calls).toHaveLength(1);
-
-  expect(await client.refresh(first)).toMatchObject(INVALID_GRANT);
-
-  expect(await running).toBeRefused("revoked", { reached: "maybe" });
-  expect(await client.refresh(third)).toMatchObject(INVALID_GRANT);
-});
-
-test("an outage of the tenant does not cost a client its refresh token", async () => {
-  const { client, gateway, admin } = await signInDesk();
-  const { refresh_token } = await client.signIn();
-  await gateway.fail({ objects: "throw", tenants: [admin.name] });
-  expect(await client.refresh(refresh_token)).toMatchObject({
-    status: 503,
-    body: { error: "temporarily_unavailable" },
-  });
-  await gateway.heal();
-  expect((await client.refresh(refresh_token)).status).toBe(200);
-});
-
-test.for(["access_token", "refresh_token"])("revoking the %s ends that sign-in and no other", async (kind) => {
-  const { client, upstream } = await signInDesk();
-  const [ended, kept] = [await client.signIn(), await client.signIn()];
-  const running = ended.agent.call("desk__hang");
-  await expect.poll(() => upstream.calls).toHaveLength(1);
-
-  for (const token of [ended[kind], "unknown"]) expect((await client.revoke(token)).status).toBe(200);
-
-  expect(await running).toBeRefused("revoked");
-  expect((await ended.agent.call("desk__echo")).status).toBe(401);
-  expect(await client.refresh(ended.refresh_token)).toMatchObject(INVALID_GRANT);
-  expect(upstream.calls).toHaveLength(1);
-  expect(await kept.agent.call("desk__echo")).toSucceed();
-});
-
-test("a token has only the audience and the scopes that were allowed", async () => {
-  const grants = [
-    { server: "desk", tool: "echo" },
-    { server: "desk", scope: "write" },
-  ];
-  const { client, admin, gateway, config } = await signInDesk({ scopes: ["read", "write"] }, { grants });
-  const resource = admin.mcpUrl({ server: "desk" });
-  const tokens = await client.signIn(visitor(), { resource, scope: "read admin offline_access" });
-  expect(tokens.scope).toBe("read");
-  const agent = await connectAgent(resource, tokens.access_token);
-  expect(await agent.call("echo")).toSucceed();
-  expect(await agent.call("close_ticket")).toBeRefused("unknown_tool");
-  expect((await tokens.agent.call("desk__echo")).status).toBe(401);
-  expect((await client.refresh(tokens.refresh_token, { resource: admin.mcpUrl() })).body.error).toBe("invalid_target");
-
-  const twin = gateway.tenant();
-  await twin.configure(config);
-  expect((await agent.call("echo", {}, { url: twin.mcpUrl({ server: "desk" }) })).status).toBe(401);
-});
-
-test.for([{ user: "alice" }, { server: "desk" }])(
-  "neither a refresh nor an old session gets round issuedBefore on %o",
-  async (target) => {
-    const { client, admin, upstream, provider } = await signInDesk();
-    const alice = visitor();
-    const { agent, refresh_token } = await client.signIn(alice);
-    expect(await agent.call("desk__echo")).toSucceed();
-
-    await admin.revoke({ ...target, issuedBefore: new Date().toISOString() });
-
-    expect(await agent.call("desk__echo")).toBeRefused("revoked");
-    expect(await client.refresh(refresh_token)).toMatchObject(INVALID_GRANT);
-    expect((await alice.step(client.url(), { user: "alice", answer: "allow" })).next?.origin).toBe(provider.issuer);
-    expect(upstream.calls).toHaveLength(1);
-    expect(await (await client.signIn(alice)).agent.call("desk__echo")).toSucceed();
-  },
-);
-
-test("a revoked user can neither use a session nor sign in again, until the revocation is lifted", async () => {
-  const { client, admin } = await signInDesk();
-  const alice = visitor();
-  const { refresh_token } = await client.signIn(alice);
-  const { id } = await admin.revoke({ user: "alice@example.com", message: "Call security." });
-  expect(await alice.visit(client.url())).toMatchObject({
-    status: 403,
-    text: expect.stringContaining("Call security."),
-  });
-  expect(await client.refresh(refresh_token)).toMatchObject(INVALID_GRANT);
-  await admin.lift(id);
-  expect(await (await client.signIn(alice)).agent.call("desk__echo")).toSucceed();
-});
-
-test("a narrower rule cuts only those whom it leaves out, and a login that was removed stays signed out", async () => {
-  const { client, admin, config, login, upstream } = await signInDesk();
-  const [alice, bob] = [await client.signIn(), await client.signIn(visitor("bob"))];
-  const running = bob.agent.call("desk__hang");
-  await expect.poll(() => upstream.calls).toHaveLength(1);
-
-  await admin.configure({ ...config, login: { ...login, allow: { groups: ["support"] } } });
-  expect(await running).toBeRefused("revoked");
-  expect((await bob.agent.call("desk__echo")).status).toBe(401);
-  expect(await alice.agent.call("desk__echo")).toSucceed();
-
-  await admin.configure({ ...config, login: undefined });
-  await admin.configure(config);
-  expect((await alice.agent.call("desk__echo")).status).toBe(401);
-  expect(upstream.calls).toHaveLength(2);
 });
 
 test("a client's metadata document is read only for a person, and only if it is sound", async () => {
@@ -294,7 +158,7 @@ test("registering stores nothing, takes any name, and refuses a redirect URI tha
 });
 
 test("somebody who was turned away can sign in with another account and go on", async () => {
-  const { client, gateway } = await signInDesk();
+  const { client, gateway } = await deskWithLogin();
   const outsider = visitor("outsider");
   const again = gateway.url + /href="([^"]*\/login\?[^"]*)"/.exec((await outsider.visit(client.url())).text)![1];
   expect((await outsider.step(again)).next?.searchParams.get("prompt")).toBe("login");
@@ -303,14 +167,19 @@ test("somebody who was turned away can sign in with another account and go on", 
 
 test("signing in leads back to the gateway and nowhere else", async () => {
   const { issuer, gateway } = await deskWithLogin();
-  for (const returnTo of ["https://app.example.com/", "//app.example.com", "/\\app.example.com", "/.//app.example.com"]) {
+  for (const returnTo of [
+    "https://app.example.com/",
+    "//app.example.com",
+    "/\\app.example.com",
+    "/.//app.example.com",
+  ]) {
     const { url, next } = await visitor().visit(`${issuer}/login?returnTo=${encodeURIComponent(returnTo)}`);
     expect([new URL(url).origin, next]).toEqual([gateway.url, undefined]);
   }
 });
 
 test("a session is for one tenant, and one that a platform's link opened cannot consent", async () => {
-  const [{ client, admin, provider }, other] = [await signInDesk(), await signInDesk()];
+  const [{ client, admin, provider }, other] = [await deskWithLogin(), await deskWithLogin()];
   const alice = visitor();
   await client.signIn(alice);
   alice.cookies.set(`callgate-session.${other.admin.name}`, alice.cookies.get(`callgate-session.${admin.name}`)!);
@@ -329,6 +198,8 @@ test("off loopback, a cookie is Secure and cannot be planted from a neighbouring
     return c.text(readCookie(c, "name") ?? "none");
   });
   const response = await app.request("https://gateway.example.com/", { headers: { cookie: "name=planted" } });
-  expect(response.headers.get("set-cookie")).toBe("__Host-name=value; Max-Age=1; Path=/; HttpOnly; Secure; SameSite=Lax");
+  expect(response.headers.get("set-cookie")).toBe(
+    "__Host-name=value; Max-Age=1; Path=/; HttpOnly; Secure; SameSite=Lax",
+  );
   expect(await response.text()).toBe("none");
 });

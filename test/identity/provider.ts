@@ -1,6 +1,7 @@
 import { exportJWK, generateKeyPair } from "jose";
 import Provider from "oidc-provider";
 import { readText, serve, sharedGateway, supportDesk } from "../support/index.ts";
+import { oauthClient } from "./oauth.ts";
 
 export const ACCOUNTS = {
   alice: { email: "Alice@Example.com", email_verified: true, groups: ["support"], org: "acme" },
@@ -50,5 +51,5 @@ export async function deskWithLogin(settings = {}, extra = {}) {
   const config = { ...desk.config, login };
   await desk.admin.secret("login", CLIENT_SECRET);
   await desk.admin.configure(config);
-  return { ...desk, config, login, issuer, provider };
+  return { ...desk, config, login, issuer, provider, client: await oauthClient(issuer) };
 }
