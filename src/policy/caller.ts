@@ -21,8 +21,8 @@ export type Credential = {
   holder: string;
 } & (
   | { kind: "key"; hash: string }
-  /** A JWT. `settings` is the fingerprint of the issuer settings that it was verified under. */
-  | { kind: "token"; settings: string; caller: Caller; expiresAt: number }
+  /** A JWT, with its SHA-256 and the fingerprint of the issuer settings that it was verified under. */
+  | { kind: "token"; digest?: string; settings: string; caller: Caller; expiresAt: number }
   /** An access token from Callgate's own authorization server. */
   | { kind: "login"; grant: string; issuedAt: number; expiresAt: number }
   /** A caller stated by another Worker through a service binding. */
