@@ -53,7 +53,7 @@ async function step(core: Core, job: Job, limit: number): Promise<void> {
 
   const launching = launch(job.queue.splice(-limit).toReversed(), async (name) => {
     const member = memberNamed(core, name);
-    if (!member) job.owed.delete(name);
+    if (!member) for (const each of [job.owed, job.refusals]) each.delete(name);
     if (!member || !isOwed(name)) return;
     const first = unconfirmed.filter(({ owed }) => owed.has(name)).map(({ revocation }) => revocation);
     const answer = await send(core, name, { to: member.id, first, change }).catch((error: Problem) => error);

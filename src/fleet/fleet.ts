@@ -1,7 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Env } from "../env.ts";
 import { ring } from "../tenant/alarm.ts";
-import { type Core, ringBy } from "../tenant/core.ts";
+import type { Core } from "../tenant/core.ts";
 import { createCore, openCore } from "../tenant/lifecycle.ts";
 import { type Returned, returned } from "../tenant/remote.ts";
 import { tendPurges } from "./deletion.ts";
@@ -30,7 +30,6 @@ export class Fleet extends DurableObject<Env> {
   override async alarm(): Promise<void> {
     const core = this.#open();
     // Side by side, so that neither a slow D1 nor a slow tenant holds up the other's work.
-    const own = [expireFleetRevocations, tendJobs, tendPurges];
-    await Promise.all([ring(core), ...own.map(async (job) => ringBy(core, (await job(core, Date.now())) ?? Infinity))]);
+    await Promise.all([ring(core), ring(core, [expireFleetRevocations, tendJobs]), ring(core, [tendPurges])]);
   }
 }

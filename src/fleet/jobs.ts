@@ -160,7 +160,10 @@ export function progressOf(core: Core, topic: Topic): Progress {
   const job = openJob(core, topic);
   const audience = audienceOf(core, topic);
   const pending = job ? audience.filter((name) => job.owed.has(name)) : [];
-  const reasons = [...(job?.refusals ?? [])].map(([tenant, reason]) => ({ tenant, reason }));
+  const reasons = pending.flatMap((tenant) => {
+    const reason = job?.refusals.get(tenant);
+    return reason === undefined ? [] : [{ tenant, reason }];
+  });
   return {
     tally: (job ?? done.get(core, keyOf(topic)))?.tally ?? emptyTally(),
     tenants: {

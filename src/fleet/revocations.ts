@@ -1,15 +1,14 @@
 import { randomId } from "../identity/seal.ts";
-import { fingerprint } from "../policy/digest.ts";
 import { isoTime } from "../policy/fields.ts";
 import { Problem } from "../policy/problem.ts";
 import { type RevocationInput, selectorOf } from "../policy/revocation.ts";
 import type { Selector } from "../policy/selector.ts";
 import { type Core, perTenant, ringBy } from "../tenant/core.ts";
 import type { ReceiptQuery } from "../tenant/receipts.ts";
-import type { ChangeNote } from "../tenant/journal.ts";
+import { noteOf, samenessOf } from "../tenant/revocations.ts";
 import { table } from "../tenant/store.ts";
 import { changeFleet } from "./change.ts";
-import { type Coverage, forgetJob, progressOf, resumeJob, startJob, type Topic } from "./jobs.ts";
+import { type Coverage, forgetJob, type Progress, progressOf, resumeJob, startJob, type Topic } from "./jobs.ts";
 import type { FleetRevocation, Tally } from "./wire.ts";
 
 export interface FleetReceipt extends FleetRevocation, Omit<Tally, "resealed" | "unreadable"> {
@@ -21,8 +20,8 @@ interface Entry {
   revocation: FleetRevocation;
   /** Names the request both as it was written and as it was understood, so that either form is a repeat. */
   forms: string[];
-  /** What the tenants had reported when it ended. */
-  tally?: Tally;
+  /** How far it had got when it ended. */
+  final?: Progress;
 }
 
 const active = table<Entry>("fleet-revocation");
@@ -51,11 +50,7 @@ export function revocationsInForce(core: Core): FleetRevocation[] {
 }
 
 function formOf(target: Selector, input: RevocationInput): string {
-  return fingerprint([target, input.expiresAt, input.issuedBefore]);
-}
-
-function noteOf(action: string, by: string, { id, target, reason }: FleetRevocation): ChangeNote {
-  return { action, by, revocation: id, details: { target, reason } };
+  return samenessOf("fleet", target, input, undefined);
 }
 
 /** The id of the revocation in force that this request repeats, if there is one. Its job is taken up again. */
@@ -90,11 +85,11 @@ function end(core: Core, { revocation }: Entry, status: "lifted" | "expired", by
   const { id } = revocation;
   const note = noteOf(status === "lifted" ? "revocation.lift" : "revocation.expire", by, revocation);
   return changeFleet(core, note, (revision) => {
-    const { tally } = progressOf(core, topicOf(id));
+    const final = progressOf(core, topicOf(id));
     const over = { ...revocation, status, endedAt: isoTime(Date.now()), endedBy: by };
     activeOf(core).delete(id);
     active.delete(core, [id]);
-    ended.put(core, [id], { revocation: over, forms: [], tally });
+    ended.put(core, [id], { revocation: over, forms: [], final });
     // Each tenant ends an expired one by its own clock.
     if (status === "lifted") startJob(core, topicOf(id));
     else forgetJob(core, topicOf(id));
@@ -122,10 +117,11 @@ export function expireFleetRevocations(core: Core, now: number): number {
 }
 
 /** Its counts are as of each tenant's confirmation. */
-function receiptOf(core: Core, { revocation, tally: atEnd }: Entry): FleetReceipt {
-  const { tally, tenants } = progressOf(core, topicOf(revocation.id));
-  const { allowedSince, attemptsSince, agents } = atEnd && revocation.status === "expired" ? atEnd : tally;
-  const { inFlight, lastAllowedAt } = atEnd ?? tally;
+function receiptOf(core: Core, { revocation, final }: Entry): FleetReceipt {
+  const { tally, tenants } =
+    final && revocation.status === "expired" ? final : progressOf(core, topicOf(revocation.id));
+  const { allowedSince, attemptsSince, agents } = tally;
+  const { inFlight, lastAllowedAt } = final?.tally ?? tally;
   return { ...revocation, inFlight, lastAllowedAt, allowedSince, attemptsSince, agents, tenants };
 }
 

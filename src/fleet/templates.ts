@@ -33,6 +33,8 @@ export interface TemplateChange {
   ifMatch?: string;
 }
 
+const GATEWAY = "callgate";
+
 const stored = table<Template>("template");
 
 /** `field` is where a config names it. Without one, the name is from a request's path. */
@@ -47,7 +49,9 @@ export function requireTemplate(core: Core, name: string, field?: string): Templ
 function save(core: Core, template: Template, action: string, by: string, details: object = {}): void {
   const { name } = template;
   changeFleet(core, { action, by, details: { template: name, ...details } }, (revision) => {
-    stored.put(core, [name], { ...template, revision, at: isoTime(Date.now()), by });
+    // A tenant may get this version in place of the one before, and must still record whose change it took.
+    const authorship = by === GATEWAY ? {} : { at: isoTime(Date.now()), by };
+    stored.put(core, [name], { ...template, revision, ...authorship });
     startJob(core, { kind: "template", name });
   });
 }
@@ -138,7 +142,7 @@ function acceptShared(core: Core, name: string, reviewed: Baseline[], by: string
 function proposeBaseline(core: Core, name: string, first: Baseline): void {
   const { accepted, document } = requireTemplate(core, name);
   if (accepted.some((each) => isSameVersion(each, first)) || !serverIn(document, first.server)?.isPinned) return;
-  acceptShared(core, name, [first], "callgate");
+  acceptShared(core, name, [first], GATEWAY);
 }
 
 export const templateOperations = {

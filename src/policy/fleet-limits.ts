@@ -6,6 +6,8 @@ export const FLEET_LIMITS = {
   varLength: 2048,
   /** Secrets in one template, all of which travel with each change to it. */
   secretsPerTemplate: 200,
+  /** Admin tokens a second, in one isolate, that are looked up without having worked there before. */
+  unknownTokensPerSecond: 100,
   /** Tenants that one request or alarm reaches. The free plan allows it 1,000 subrequests inside Cloudflare. */
   tenantsPerStep: 500,
   /** Tenants that are asked at once, not counting those that have outlasted `FLEET_TIMES.patience`. */

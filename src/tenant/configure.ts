@@ -1,7 +1,7 @@
 // A PUT of a tenant's config, which is also how a tenant comes to be.
 
 import { isLocal } from "../env.ts";
-import { type FleetRemote, fleetOf } from "../fleet/remote.ts";
+import { fleetOf } from "../fleet/remote.ts";
 import type { Template } from "../fleet/wire.ts";
 import { fingerprint } from "../policy/digest.ts";
 import { FLEET_TIMES } from "../policy/fleet-limits.ts";
@@ -46,16 +46,12 @@ function admit(host: Host, { document, isConfined }: ConfigRequest): Core | unde
   throw new Problem(403, "Only an admin of the whole fleet can change extends or vars. Leave both as they are.");
 }
 
-function fleetFor({ env }: Host): FleetRemote {
-  return fleetOf(env, FLEET_TIMES.answer);
-}
-
 /** The newest version of the template that a document extends. Without the fleet, the tenant's own copy will do. */
 async function templateFor(host: Host, { document }: ConfigRequest): Promise<Template | undefined> {
   const name = lineageOf(document).extends;
   if (name === undefined) return undefined;
   try {
-    return await fleetFor(host).requireTemplate(name, "extends");
+    return await fleetOf(host.env, FLEET_TIMES.answer).requireTemplate(name, "extends");
   } catch (error) {
     const held = host.core && heldTemplate(host.core);
     if (held?.name !== name) throw error;
@@ -91,7 +87,7 @@ async function joinAndCommit(host: Host, request: ConfigRequest): Promise<{ savi
   if (before) checkConfig(before, request, newest);
   else previewFirst(host, request, newest);
 
-  const fleet = fleetFor(host);
+  const fleet = fleetOf(host.env, FLEET_TIMES.slowAnswer);
   const { id, ticket, revocations, template } = await fleet.join(name, by, newest?.name);
   // If this is lost, the next delivery to the tenant puts the roster right.
   const settle = async (): Promise<void> => {

@@ -1,7 +1,8 @@
 // A tenant's side of a change to the fleet. A delivery may come twice, or after a later one.
 
 import type { Confirmation, Delivery, FleetRevocation, Template } from "../fleet/wire.ts";
-import { getConfig, putConfig } from "./config.ts";
+import { enforce } from "./commit.ts";
+import { checkConfig, getConfig, putConfig } from "./config.ts";
 import type { Core } from "./core.ts";
 import { countsOf } from "./fleet-questions.ts";
 import { heldTemplate } from "./held-template.ts";
@@ -9,7 +10,6 @@ import { erase, type Host, tenantIn } from "./lifecycle.ts";
 import { reseal } from "./reseal.ts";
 import { aim } from "./revocation-target.ts";
 import { findRevocation, lift, revoke } from "./revocations.ts";
-import { enforce } from "./commit.ts";
 import { table } from "./store.ts";
 
 /** Lifts that came before their revocation, which must then not take hold. */
@@ -37,8 +37,16 @@ async function takeTemplate(core: Core, template: Template): Promise<Confirmatio
   const held = heldTemplate(core);
   if (held?.name !== template.name) return { unrelated: true };
   const change = { document: getConfig(core).document, by: template.by, origin: core.meta.origin, isFromFleet: true };
-  const { inFlight } = await (held.revision < template.revision ? putConfig(core, change, template) : enforce(core));
-  return { inFlight };
+  if (held.revision >= template.revision) return { inFlight: (await enforce(core)).inFlight };
+  try {
+    checkConfig(core, change, template);
+  } catch (refusal) {
+    // A tenant's own additions can hold it at an old version, but cannot keep a deleted secret in use.
+    const secrets = held.secrets.filter(({ name }) => template.secrets.some((each) => each.name === name));
+    if (secrets.length < held.secrets.length) await putConfig(core, change, { ...held, secrets });
+    throw refusal;
+  }
+  return { inFlight: (await putConfig(core, change, template)).inFlight };
 }
 
 export async function receive(host: Host, { to, first, change }: Delivery): Promise<Confirmation> {

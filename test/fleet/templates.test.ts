@@ -112,6 +112,18 @@ test("a tenant that cannot take a change is named with the reason, and takes it 
   await expect.poll(async () => (await ok("GET", `${T}/status`)).tenants).toMatchObject({ confirmed: 2, reasons: [] });
 });
 
+test("a tenant that holds on to an old version loses a deleted secret all the same", async () => {
+  const { upstream, T, add } = await saas("stuck");
+  const initech = await add("initech", { grants: [{ server: "desk" }] });
+  expect((await fleet.api("PUT", T, {})).body.tenants.reasons).toMatchObject([{ tenant: "stuck-initech" }]);
+  expect(await initech.call("desk__close_ticket")).toSucceed();
+
+  expect((await fleet.api("DELETE", `${T}/secrets/desk-key`)).status).toBe(202);
+
+  expect(await initech.call("desk__close_ticket")).toBeRefused("upstream_rejected");
+  expect(upstream.calls).toHaveLength(1);
+});
+
 test("a template's secret goes to the template's servers and nowhere else", async () => {
   const { api, ok } = fleet;
   const { upstream, template, T, documentOf, acme } = await saas("guarded");
