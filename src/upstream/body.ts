@@ -4,6 +4,8 @@ import { Buffer } from "node:buffer";
 const FIRST_READ_BYTES = 4096;
 const LARGEST_READ_BYTES = 256 * 1024;
 
+const decoder = new TextDecoder();
+
 export interface Chunks {
   /** The next bytes as soon as there are any, or undefined at the end. They are overwritten by the next read. */
   read(): Promise<Uint8Array | undefined>;
@@ -48,6 +50,13 @@ export async function readBytes(message: Request | Response, limit: number): Pro
     kept.push(chunk.slice());
   }
   return kept.length === 1 ? kept[0] : Buffer.concat(kept);
+}
+
+/** As `readBytes`, for text. The runtime decodes faster than `TextDecoder` does, but cannot stop at a limit. */
+export async function readText(message: Response, limit: number): Promise<string | undefined> {
+  if ((declaredLength(message) ?? Infinity) <= limit) return message.text();
+  const bytes = await readBytes(message, limit);
+  return bytes && decoder.decode(bytes);
 }
 
 export function mediaType(message: Request | Response): string {

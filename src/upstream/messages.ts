@@ -1,7 +1,7 @@
 import { createParser } from "eventsource-parser";
 import { elements, isObject, type Members, members } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
-import { chunksOf, mediaType, readBytes } from "./body.ts";
+import { chunksOf, mediaType, readText } from "./body.ts";
 import { UpstreamError } from "./upstream-error.ts";
 
 /** One JSON-RPC message, both as text and parsed. Only the text is ever passed on. */
@@ -16,8 +16,6 @@ export interface StreamPosition {
   lastEventId?: string;
   retryMs?: number;
 }
-
-const decoder = new TextDecoder();
 
 function tooLarge(): UpstreamError {
   return new UpstreamError(
@@ -49,9 +47,9 @@ export function isEventStream(response: Response): boolean {
 
 /** The messages of an answer that is one JSON body. */
 export async function bodyMessages(response: Response): Promise<Message[]> {
-  const bytes = await readBytes(response, LIMITS.resultBytes);
-  if (!bytes) throw tooLarge();
-  return parseMessages(decoder.decode(bytes));
+  const text = await readText(response, LIMITS.resultBytes);
+  if (text === undefined) throw tooLarge();
+  return parseMessages(text);
 }
 
 /** The messages of an answer in either form, each as soon as it is whole. */
