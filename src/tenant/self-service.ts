@@ -8,7 +8,7 @@ import type { Committed } from "./commit.ts";
 import { type ConnectionInfo, listConnections, removeConnection, restoreConnection } from "./connections.ts";
 import type { Core } from "./core.ts";
 import { listOwnAgents } from "./own-agents.ts";
-import { asOwnReceipt, getOwnReceipt, listOwnReceipts, type OwnReceipt } from "./own-receipts.ts";
+import { getOwnReceipt, listOwnReceipts, type OwnReceipt } from "./own-receipts.ts";
 import { listOwnTools } from "./own-tools.ts";
 import { type Author, lift, revoke } from "./revocations.ts";
 import { agentViewer, callersOf, isOwn, type Viewer } from "./viewer.ts";
@@ -37,15 +37,11 @@ function requireOwnServer(core: Core, viewer: Viewer, server: string): void {
   throw new Problem(404, "There is no such server among your connections.");
 }
 
-async function removeOwnConnection(
-  core: Core,
-  viewer: Viewer,
-  server: string,
-): Promise<OwnReceipt & { provider?: string }> {
+async function removeOwnConnection(core: Core, viewer: Viewer, server: string): Promise<OwnReceipt> {
   requireOwnServer(core, viewer, server);
   const { user, by } = authorOf(viewer);
-  const receipt = await removeConnection(core, user, server, by);
-  return { ...asOwnReceipt(core, viewer, receipt, receipt.target), provider: receipt.provider };
+  const { id } = await removeConnection(core, user, server, by);
+  return getOwnReceipt(core, viewer, id);
 }
 
 function restoreOwnConnection(core: Core, viewer: Viewer, server: string): Promise<Committed> {
@@ -57,8 +53,8 @@ function restoreOwnConnection(core: Core, viewer: Viewer, server: string): Promi
 
 async function revokeOwn(core: Core, viewer: Viewer, selector: Selector): Promise<OwnReceipt> {
   const author = authorOf(viewer);
-  const revocation = await revoke(core, { ...selector, user: author.user }, author);
-  return asOwnReceipt(core, viewer, revocation, revocation.target);
+  const { id } = await revoke(core, { ...selector, user: author.user }, author);
+  return getOwnReceipt(core, viewer, id);
 }
 
 function removeOwnTool(core: Core, viewer: Viewer, server: string, tool: string): Promise<OwnReceipt> {

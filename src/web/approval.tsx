@@ -25,9 +25,12 @@ export function ApprovalList({ approvals, path }: { approvals: ApprovalView[]; p
       {approvals.map(({ id, agent, user, server, tool, status, createdAt, canDecide }) => (
         <li class="row">
           <div class="grow">
-            <h3>
-              <Name>{server}</Name> / <Name>{tool}</Name> <Badge label={LABELS[status]} />
-            </h3>
+            <p>
+              <b>
+                <Name>{server}</Name> / <Name>{tool}</Name>
+              </b>{" "}
+              <Badge label={LABELS[status]} />
+            </p>
             <p class="muted small">
               Asked by <Name>{agent ?? "an agent"}</Name> for <Name>{user}</Name> at <Time at={createdAt} />
             </p>

@@ -34,7 +34,7 @@ export function Section({ title, hint, aside, children }: SectionProps): Child {
 
 export function Heading({ title, hint, aside }: SectionProps): Child {
   return (
-    <div class="row">
+    <div class="row heading">
       <div class="grow">
         <h1>{title}</h1>
         {hint && <p class="muted">{hint}</p>}
@@ -62,14 +62,16 @@ interface TableProps {
   columns: string[];
   rows: Child[][];
   empty: Child;
+  /** Its values explain themselves, so on a narrow screen they run on without the names. */
+  isLog?: boolean;
 }
 
 /** On a narrow screen each row becomes a block, with the columns' names beside their values. */
-export function Table({ columns, rows, empty }: TableProps): Child {
+export function Table({ columns, rows, empty, isLog }: TableProps): Child {
   if (rows.length === 0) return <Empty>{empty}</Empty>;
   return (
     <div class="card flush">
-      <table>
+      <table class={isLog ? "log" : undefined}>
         <thead>
           <tr>
             {columns.map((name) => (
@@ -124,13 +126,15 @@ interface PostProps {
   look?: string;
   /** What it acts on, for a screen reader, which meets the button without its row. */
   about?: string;
+  /** A question to ask first, where a slip could not be undone or would give access. */
+  confirm?: string;
   children: string;
 }
 
 /** A button that posts a form. */
-export function Post({ to, fields = {}, look, about, children }: PostProps): Child {
+export function Post({ to, fields = {}, look, about, confirm, children }: PostProps): Child {
   return (
-    <form method="post" action={to}>
+    <form method="post" action={to} data-confirm={confirm}>
       <Hidden fields={fields} />
       <button class={look} aria-label={about && `${children} ${about}`}>
         {children}

@@ -78,6 +78,14 @@ function attempts(
     : `${tried} ${count(attemptsSince, "time")} ${span}; none reached ${place}.`;
 }
 
+const PROVIDER_NEWS: Record<NonNullable<OwnReceipt["provider"]>, string> = {
+  revoked: "The account's tokens were deleted here and revoked at their provider.",
+  pending:
+    "The account's tokens can no longer be used here. Callgate is still trying to revoke them at their provider.",
+  unsupported: "The account's tokens were deleted here. Their provider offers no way to revoke them.",
+  failed: "The account's tokens were deleted here, but could not be revoked at their provider.",
+};
+
 /** What is now true, in plain words. */
 export function Outcome({ receipt, subject }: { receipt: OwnReceipt; subject: AgentWords }): Child {
   return (
@@ -85,7 +93,7 @@ export function Outcome({ receipt, subject }: { receipt: OwnReceipt; subject: Ag
       <b>
         Removed at <Time at={receipt.at} />.
       </b>{" "}
-      {runningCalls(receipt)} {attempts(receipt, subject)}
+      {runningCalls(receipt)} {attempts(receipt, subject)} {receipt.provider && PROVIDER_NEWS[receipt.provider]}
     </p>
   );
 }
@@ -161,7 +169,7 @@ export function Timeline({ receipt, events, withUsers = false }: TimelineProps):
     <ol class="timeline">
       {momentsOf(receipt, events, withUsers).map(({ at, look, says }) => (
         <li class={look}>
-          <Time at={at} /> {says}
+          <Time at={at} /> <span class="grow">{says}</span>
         </li>
       ))}
     </ol>

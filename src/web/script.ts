@@ -48,6 +48,11 @@ async function keepFresh() {
   setTimeout(keepFresh, REFRESH_MS);
 }
 
+addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
 localise(document);
 if (regions.length > 0) {
   for (const event of ["pointermove", "keydown", "scroll", "focus"]) addEventListener(event, () => (activeAt = Date.now()));

@@ -18,7 +18,7 @@ export const STYLESHEET = /* css */ `
 *, ::before, ::after { box-sizing: border-box; }
 body {
   margin: 0; background: var(--page); color: var(--text); overflow-wrap: break-word;
-  font: 0.9375rem/1.5 system-ui, -apple-system, "Segoe UI", Roboto, "Helvetica Neue", "Liberation Sans", sans-serif;
+  font: 0.9375rem/1.5 -apple-system, BlinkMacSystemFont, "Segoe UI", Roboto, Inter, "Liberation Sans", system-ui, sans-serif;
 }
 h1, h2, h3, p, ul, ol, dl, dd, pre, figure { margin: 0; }
 h1 { font-size: 1.625rem; line-height: 1.25; letter-spacing: -0.02em; overflow-wrap: anywhere; }
@@ -40,7 +40,8 @@ time { font-variant-numeric: tabular-nums; white-space: nowrap; }
 .top { background: var(--card); border-bottom: 1px solid var(--line); }
 .bar, .tabs, main { max-width: 50rem; margin-inline: auto; padding-inline: 1.25rem; }
 .wide :is(.bar, .tabs, main) { max-width: 72rem; }
-.narrow main { max-width: 32rem; padding-top: 3.5rem; }
+.narrow :is(.bar, main) { max-width: 32rem; }
+.narrow main { padding-top: 3rem; }
 .bar { display: flex; flex-wrap: wrap; align-items: center; gap: 0.25rem 0.75rem; min-height: 3.5rem; padding-block: 0.5rem; }
 .brand { display: flex; align-items: center; gap: 0.5rem; color: inherit; font-weight: 650; text-decoration: none; }
 .context { padding-left: 0.75rem; border-left: 1px solid var(--edge); color: var(--muted); overflow-wrap: anywhere; }
@@ -58,6 +59,7 @@ main { gap: 1.75rem; padding-block: 2rem 4rem; }
 .narrow h1 { font-size: 1.375rem; }
 .card.flush { gap: 0; padding: 0; }
 .row, .actions { display: flex; flex-wrap: wrap; align-items: center; gap: 0.5rem 0.75rem; }
+.heading > .grow { flex-basis: 15rem; }
 .row.bottom { align-items: end; }
 .grow { flex: 1 1 9rem; min-width: 0; }
 .list, .bare { padding: 0; list-style: none; }
@@ -99,8 +101,9 @@ label .muted { font-weight: 400; }
 label.check { display: flex; align-items: center; gap: 0.5rem; font-weight: 400; }
 input:not([type="checkbox"]), select, textarea { width: 100%; min-width: 0; min-height: 2.25rem; padding: 0.375rem 0.625rem;
   border: 1px solid var(--edge); border-radius: 8px; background: var(--card); color: inherit; font-weight: 400; }
-input, select { font: inherit; font-size: 0.9375rem; }
+input, select { font-family: inherit; font-size: 0.9375rem; }
 .fields { display: grid; grid-template-columns: repeat(auto-fit, minmax(8.5rem, 1fr)); gap: 0.75rem; }
+.fields.roomy { grid-template-columns: repeat(auto-fit, minmax(13rem, 1fr)); }
 .fields.filters { grid-template-columns: repeat(auto-fit, minmax(7rem, 1fr)); align-items: end; }
 .fields.many { grid-template-columns: repeat(auto-fill, minmax(max(8.5rem, 19%), 1fr)); }
 
@@ -122,7 +125,7 @@ td.end .actions { justify-content: end; flex-wrap: nowrap; }
 .figures dd { font-size: 1.5rem; font-weight: 650; font-variant-numeric: tabular-nums; }
 
 .timeline { padding: 0 0 0 0.25rem; list-style: none; font-size: 0.875rem; }
-.timeline li { position: relative; padding: 0.1875rem 0 0.1875rem 1.25rem; }
+.timeline li { position: relative; display: flex; flex-wrap: wrap; align-items: baseline; padding: 0.1875rem 0 0.1875rem 1.25rem; }
 .timeline li::before { content: ""; position: absolute; inset: 0 auto 0 4px; border-left: 1px solid var(--edge); }
 .timeline li:first-child::before { top: 0.8rem; }
 .timeline li:last-child::before { bottom: calc(100% - 0.8rem); }
@@ -142,6 +145,7 @@ td.end .actions { justify-content: end; flex-wrap: nowrap; }
   main, .narrow main { padding-top: 1.25rem; }
   .card:not(.flush), .list:not(.inner) > li { padding-inline: 1rem; }
   .tabs { column-gap: 1.125rem; }
+  .avatar { display: none; }
   input, select { font-size: 1rem; }
   thead { display: none; }
   table, tbody, tr { display: block; }
@@ -150,6 +154,11 @@ td.end .actions { justify-content: end; flex-wrap: nowrap; }
   tr td, tr td:first-child, tr td:last-child { display: flex; gap: 0.75rem; max-width: none; padding: 0.1875rem 0; border: 0; }
   td > div { min-width: 0; }
   td[data-label]::before { content: attr(data-label); flex: 0 0 5.5rem; color: var(--muted); font-size: 0.8125rem; }
+  .log tr { display: flex; flex-wrap: wrap; align-items: baseline; column-gap: 0.75rem; }
+  .log td[data-label]::before { content: none; }
+  .log td:first-child { color: var(--muted); }
+  .log td { max-width: 100%; }
+  .log td[data-label="About"] { flex-basis: 100%; }
   tr td:has(> div:empty) { display: none; }
 }
 `;

@@ -58,7 +58,7 @@ test("a post from another site does nothing, and sign-in leads nowhere else", as
   ).toBe(403);
   expect(await desk.agent.call("desk__echo")).toSucceed();
   expect(
-    (await operator.form("/sign-in", { token: desk.gateway.token, then: "//other.example/console/" })).headers.get(
+    (await operator.form("/sign-in", { token: desk.gateway.token, returnTo: "//other.example/console/" })).headers.get(
       "location",
     ),
   ).toBe("/console");
@@ -174,7 +174,7 @@ test("a fleet revocation is made, read and lifted from the console", async () =>
     .replace("/console", "");
 
   expect(await desk.agent.call("desk__echo")).toBeRefused("revoked");
-  expect((await operator.get(receipt)).text).toContain("Confirmed by all");
+  expect((await operator.get(receipt)).text).toContain("Confirmed by every tenant");
   await operator.form(`${receipt}/lift`);
   expect(await desk.agent.call("desk__echo")).toSucceed();
 });

@@ -28,8 +28,10 @@ function Chart({ series }: { series: SeriesPoint[] }): Child {
     <figure class="card">
       <figcaption class="row small">
         <b class="grow">All of this tenant's calls</b>
-        <span class="key">{total("allowed")} allowed</span>
-        <span class="key refused">{total("refused")} refused</span>
+        <span class="row">
+          <span class="key">{total("allowed")} allowed</span>
+          <span class="key refused">{total("refused")} refused</span>
+        </span>
       </figcaption>
       <svg
         class="chart"
@@ -143,6 +145,7 @@ export async function auditPage({ ask, tenant, base, form, show }: Desk): Promis
             <Table
               columns={["Time", ...(tenant === undefined ? ["Tenant"] : []), "User", "Agent", "About", "Result", ""]}
               rows={page.events.map((event) => eventCells(event, base))}
+              isLog
               empty="No events match."
             />
             <More path={path} query={form} next={page.next} />

@@ -97,8 +97,8 @@ export function asOperator(handle: (desk: Desk) => Promise<Response>): Handler<{
     const form = isPost ? await readForm(c.req.raw) : fieldsOf(searchParams);
     const operator = await consoleOperator(c);
     if (!operator) {
-      const then = isPost || pathname === CONSOLE ? undefined : pathname + search;
-      return c.redirect(withQuery(`${CONSOLE}/sign-in`, { then, undone: isPost ? "1" : undefined }), 303);
+      const returnTo = isPost || pathname === CONSOLE ? undefined : pathname + search;
+      return c.redirect(withQuery(`${CONSOLE}/sign-in`, { returnTo, undone: isPost ? "1" : undefined }), 303);
     }
     return handle(deskOf(c, operator, form)).catch((error: unknown) =>
       errorPage(c, error, { label: "Back to the console", href: CONSOLE }),

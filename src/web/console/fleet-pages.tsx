@@ -100,7 +100,12 @@ export async function tokensPage({ ask, form, show }: Desk, made?: Answer<"creat
         </p>
       )}
     </>,
-    <Post to={`${CONSOLE}/tokens/${id}/delete`} look="danger" about={name}>
+    <Post
+      to={`${CONSOLE}/tokens/${id}/delete`}
+      look="danger"
+      about={name}
+      confirm={`Delete the token ${name} for good?`}
+    >
       Delete
     </Post>,
   ]);
@@ -119,7 +124,7 @@ export async function tokensPage({ ask, form, show }: Desk, made?: Answer<"creat
       <Section title="Make a token">
         <form class="card" method="post" action={`${CONSOLE}/tokens`}>
           <Mistake of={made} />
-          <div class="fields">
+          <div class="fields roomy">
             <Field label="Name" name="name" values={values} required />
             <Field label="Role" name="role" values={values} options={ROLE_OPTIONS} />
             <Field label="Tenant" hint="blank for all" name="tenant" values={values} />

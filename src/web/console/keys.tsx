@@ -16,8 +16,8 @@ export function CallerFields({ form }: Pick<Desk, "form">): Child {
     <>
       <Field label="User" name="user" values={form} required />
       <Field label="Agent" name="agent" values={form} />
-      <Field label="Groups" hint="a, b" name="groups" values={form} />
-      <Field label="Scopes" hint="a, b" name="scopes" values={form} />
+      <Field label="Groups" placeholder="support, finance" name="groups" values={form} />
+      <Field label="Scopes" placeholder="read, write" name="scopes" values={form} />
     </>
   );
 }
@@ -45,7 +45,12 @@ export async function keysPage(
       )}
     </>,
     may("deleteKey") && (
-      <Post to={`${base}/keys/${id}/delete`} look="danger" about={id}>
+      <Post
+        to={`${base}/keys/${id}/delete`}
+        look="danger"
+        about={id}
+        confirm="Delete this key for good? Its agent will stop working."
+      >
         Delete
       </Post>
     ),

@@ -117,7 +117,8 @@ function Confirmation({ desk, preview }: { desk: Desk; preview: Preview }): Chil
       {may(tenant === undefined ? "revokeFleet" : "revoke") ? (
         <form class="stack" method="post" action={`${base}/revoke`}>
           <Hidden fields={aimOf(form)} />
-          <div class="fields">
+          <div class="fields roomy">
+            {" "}
             <Field label="Reason" hint="for operators" name="reason" values={form} />
             <Field label="Message" hint="for users and agents" name="message" values={form} />
             <Field label="How long" name="span" values={form} options={SPANS} />

@@ -17,7 +17,7 @@ function AddServer({ desk: { base, form, may }, mistake }: { desk: Desk; mistake
   return (
     <form class="stack" method="post" action={`${base}/servers`}>
       <Mistake of={mistake} />
-      <div class="fields">
+      <div class="fields roomy">
         <Field label="Name" name="name" values={form} placeholder="stripe" required />
         <Field label="URL" name="url" type="url" values={form} placeholder="https://mcp.example.com/mcp" required />
         <Field label="Bearer token" hint="if needed" name="token" type="password" />
@@ -37,7 +37,10 @@ function serverCells(
   name: string,
   { health, problem, changed, versions, ...server }: ServerStatus,
 ): Child[] {
-  const all = Object.values(versions);
+  const total = (figure: "calls" | "errors"): string =>
+    Object.values(versions)
+      .reduce((sum, version) => sum + version[figure], 0)
+      .toLocaleString("en");
   return [
     <a href={`${base}/servers/${name}`}>
       <b>{name}</b>
@@ -53,10 +56,8 @@ function serverCells(
     </>,
     Object.keys(versions).join(", "),
     versions[server.default]?.tools.length ?? 0,
-    `${all.reduce((sum, { calls }) => sum + calls, 0)}, with ${count(
-      all.reduce((sum, { errors }) => sum + errors, 0),
-      "error",
-    )}`,
+    total("calls"),
+    total("errors"),
     <RevokeButton base={base} target={{ server: name }} />,
   ];
 }
@@ -105,7 +106,7 @@ export async function overviewPage(desk: Desk, mistake?: Problem): Promise<Respo
               of={{
                 "Running calls": status.running,
                 "Awaiting approval": waiting,
-                "Stale agents": stale.length,
+                "Stale agents": new Set(stale.map(({ user, agent }) => JSON.stringify([user, agent]))).size,
                 Revision: status.revision,
               }}
             />
@@ -113,7 +114,7 @@ export async function overviewPage(desk: Desk, mistake?: Problem): Promise<Respo
           <Section title="Servers">
             <Live id="servers">
               <Table
-                columns={["Server", "Health", "Versions", "Tools", "Calls in 24 h", ""]}
+                columns={["Server", "Health", "Versions", "Tools", "Calls in 24 h", "Errors", ""]}
                 rows={servers.map(([name, server]) => serverCells(base, name, server))}
                 empty=""
               />

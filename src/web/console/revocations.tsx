@@ -15,6 +15,7 @@ export async function revocationsPage({ ask, tenant, base, form, show }: Desk): 
   const { revocations, next } = await ask(tenant === undefined ? "listFleetRevocations" : "listRevocations", {
     query: { status, cursor, limit: PAGE },
   });
+  // The fleet's list does not ask the tenants, so it has no current count of attempts.
   const rows = revocations.map((receipt) => [
     <Target target={receipt.target} />,
     <Badge label={STATUS_LABELS[receipt.status]} />,
@@ -23,7 +24,7 @@ export async function revocationsPage({ ask, tenant, base, form, show }: Desk): 
       <Name>{receipt.by}</Name>{" "}
       {tenant !== undefined && receipt.owner === "fleet" && <Badge label={["fleet", "plain"]} />}
     </>,
-    receipt.attemptsSince,
+    ...(tenant === undefined ? [] : [receipt.attemptsSince]),
     <a href={`${base}/revocations/${receipt.id}`}>Receipt</a>,
   ]);
   const path = `${base}/revocations`;
@@ -53,7 +54,7 @@ export async function revocationsPage({ ask, tenant, base, form, show }: Desk): 
       />
       <Live id="revocations">
         <Table
-          columns={["Covers", "Status", "Made", "By", "Attempts", ""]}
+          columns={["Covers", "Status", "Made", "By", ...(tenant === undefined ? [] : ["Attempts"]), ""]}
           rows={rows}
           empty={status ? "Nothing has been revoked." : "No revocation is in force."}
         />
@@ -86,7 +87,7 @@ export function agentCells(report: AgentReport & { tenant?: string }, here: stri
 }
 
 function Spread({ tenants: { total, confirmed, pending } }: Pick<Answer<"getFleetReceipt">, "tenants">): Child {
-  if (confirmed === total) return <p class="notice good">Confirmed by all {count(total, "tenant")}.</p>;
+  if (confirmed === total) return <p class="notice good">Confirmed by every tenant ({total}).</p>;
   return (
     <p class="notice warn">
       Confirmed by {confirmed} of {count(total, "tenant")}. It does not hold yet in {pending.slice(0, 20).join(", ")}
@@ -106,7 +107,11 @@ export async function receiptPage({ ask, may, tenant, base, form, show }: Desk):
   const aside = (
     <>
       {isInherited && may("getFleetReceipt") && <a href={`${CONSOLE}/revocations/${id}`}>The fleet's receipt</a>}
-      {mayLift && <Post to={`${path}/lift`}>Lift</Post>}
+      {mayLift && (
+        <Post to={`${path}/lift`} confirm="Lift this revocation? What it covers will work again at once.">
+          Lift
+        </Post>
+      )}
     </>
   );
   return show(

@@ -10,7 +10,7 @@ const SIGN_IN = `${CONSOLE}/sign-in`;
 /** A page of the console, in the characters that a URL keeps as they are. */
 const CONSOLE_PAGE = /^\/console\/[!-~]*$/;
 
-function signInPage(c: ConsoleContext, { then }: Form, mistake?: string): Promise<Response> {
+function signInPage(c: ConsoleContext, { returnTo }: Form, mistake?: string): Promise<Response> {
   return page(
     c,
     { title: "Sign in", context: "Console", status: mistake ? 403 : 200 },
@@ -22,7 +22,7 @@ function signInPage(c: ConsoleContext, { then }: Form, mistake?: string): Promis
         </p>
       )}
       <form class="stack" method="post" action={SIGN_IN}>
-        <Hidden fields={{ then }} />
+        <Hidden fields={{ returnTo }} />
         <Field label="Admin token" name="token" type="password" required />
         <button class="primary">Sign in</button>
       </form>
@@ -37,8 +37,9 @@ function signInPage(c: ConsoleContext, { then }: Form, mistake?: string): Promis
 export const signInRoutes = pageRouter();
 
 signInRoutes.get(SIGN_IN, async (c) => {
-  const { link, then, undone } = c.req.query();
-  if (link === undefined) return signInPage(c, { then }, undone && "Your session had ended, so nothing was changed.");
+  const { link, returnTo, undone } = c.req.query();
+  if (link === undefined)
+    return signInPage(c, { returnTo }, undone && "Your session had ended, so nothing was changed.");
   // A link checker asks with HEAD, and must not use the link up.
   const spent = c.req.method === "GET" ? await spendConsoleLink(c.env, link) : undefined;
   if (spent?.token) openConsoleSession(c, spent.token);
@@ -47,11 +48,11 @@ signInRoutes.get(SIGN_IN, async (c) => {
 });
 
 signInRoutes.post(SIGN_IN, async (c) => {
-  const { token = "", then = "" } = await readForm(c.req.raw);
+  const { token = "", returnTo = "" } = await readForm(c.req.raw);
   if (!(await operatorOf(c.env, token)))
-    return signInPage(c, { then }, "That token is not valid. It may have been deleted, or have expired.");
+    return signInPage(c, { returnTo }, "That token is not valid. It may have been deleted, or have expired.");
   openConsoleSession(c, token);
-  return c.redirect(CONSOLE_PAGE.test(then) ? then : CONSOLE, 303);
+  return c.redirect(CONSOLE_PAGE.test(returnTo) ? returnTo : CONSOLE, 303);
 });
 
 signInRoutes.post(`${CONSOLE}/sign-out`, (c) => {

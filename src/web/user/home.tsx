@@ -15,6 +15,8 @@ import type { Visit } from "./visit.tsx";
 
 const EVENTS_READ = 100;
 const EVENTS_SHOWN = 8;
+/** The gateway's own housekeeping, and what the call beside it says already. The API has these too. */
+const ROUTINE = new Set(["feed.open", "link.create", "approval.request", "catalogue.change"]);
 
 function Agent({
   agent: { id, name, status, revocation, lastAllowedAt },
@@ -64,16 +66,24 @@ function Agent({
   );
 }
 
-export function Activity({ page }: { page: Pick<EventPage, "events"> | undefined }): Child {
+export function Activity({ page, limit }: { page: EventPage | undefined; limit?: number }): Child {
   if (!page) return <AuditUnavailable />;
-  const rows = page.events.map((event) => [
-    <Time at={event.at} />,
-    event.agent && <Name>{event.agent}</Name>,
-    <Subject event={event} />,
-    <Result event={event} />,
-  ]);
+  const events = page.events.filter((event) => event.kind === "call" || !ROUTINE.has(event.action));
+  const rows = events
+    .slice(0, limit)
+    .map((event) => [
+      <Time at={event.at} />,
+      event.agent && <Name>{event.agent}</Name>,
+      <Subject event={event} />,
+      <Result event={event} />,
+    ]);
   return (
-    <Table columns={["Time", "Agent", "About", "Result"]} rows={rows} empty="Your agents have made no calls yet." />
+    <Table
+      columns={["Time", "Agent", "About", "Result"]}
+      rows={rows}
+      isLog
+      empty="Your agents have made no calls yet."
+    />
   );
 }
 
@@ -152,7 +162,7 @@ export async function homePage({ c, tenant, viewer, home, events, show }: Visit)
       </Section>
       <Section title="Recent activity" aside={<a href={`${home}/activity`}>All activity</a>}>
         <Live id="activity">
-          <Activity page={recent && { events: recent.events.slice(0, EVENTS_SHOWN) }} />
+          <Activity page={recent} limit={EVENTS_SHOWN} />
         </Live>
       </Section>
     </>,
