@@ -6,4 +6,6 @@ export const PAGE_TIMES = {
   consoleSession: 12 * 60 * MINUTE,
   /** A link that signs in to the console. It also works only once. */
   consoleLink: 10 * MINUTE,
+  /** Between refreshes of a fleet page, each of which can wake every tenant. */
+  fleetRefresh: MINUTE / 2,
 } as const;

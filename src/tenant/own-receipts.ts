@@ -110,9 +110,20 @@ function narrow(core: Core, sight: Sight, revocation: Revocation, target: Select
   const isOnlyTheirs = target.user === user;
   const agents = receipt.agents.filter((report) => isOwn(sight.viewer, report));
   return {
-    ...{ id, revision, at, by: actorFor(user, by), owner, target, status },
-    ...{ message, expiresAt, issuedBefore, keepListed, provider },
-    ...{ endedAt, endedBy: endedBy && actorFor(user, endedBy) },
+    id,
+    revision,
+    at,
+    by: actorFor(user, by),
+    owner,
+    target,
+    status,
+    message,
+    expiresAt,
+    issuedBefore,
+    keepListed,
+    provider,
+    endedAt,
+    endedBy: endedBy && actorFor(user, endedBy),
     conditional: revocation.target.when === undefined ? undefined : true,
     inFlight: isOnlyTheirs ? receipt.inFlight : null,
     lastAllowedAt: isOnlyTheirs ? receipt.lastAllowedAt : lastOwnUse(sight, revocation),

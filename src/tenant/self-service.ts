@@ -104,7 +104,18 @@ function decideOwnApproval(
 }
 
 export const selfServiceOperations = {
-  ...{ agentViewer, listOwnConnections, removeOwnConnection, restoreOwnConnection },
-  ...{ listOwnTools, removeOwnTool, listOwnAgents, removeOwnAgent },
-  ...{ listOwnReceipts, getOwnReceipt, liftOwn, listOwnApprovals, getOwnApproval, decideOwnApproval },
+  agentViewer,
+  listOwnConnections,
+  removeOwnConnection,
+  restoreOwnConnection,
+  listOwnTools,
+  removeOwnTool,
+  listOwnAgents,
+  removeOwnAgent,
+  listOwnReceipts,
+  getOwnReceipt,
+  liftOwn,
+  listOwnApprovals,
+  getOwnApproval,
+  decideOwnApproval,
 };

@@ -17,6 +17,8 @@ export interface Shell {
   /** Where the product's name leads. */
   home?: string;
   account?: Child;
+  /** How often its live parts are refreshed, for a page that is too costly for the usual pace. */
+  refreshMs?: number;
   tabs?: { label: Child; href: string; isCurrent: boolean }[];
   /**
    * URLs that a form on this page may end up at, since browsers hold every redirect after a post to
@@ -91,7 +93,7 @@ export async function page(c: Context, shell: Shell, body: Child): Promise<Respo
           <link rel="stylesheet" href={assetUrl("app.css")} />
           <script type="module" src={assetUrl("app.js")} />
         </head>
-        <body class={width}>
+        <body class={width} data-refresh-ms={shell.refreshMs}>
           <Top {...shell} />
           <main id="main">
             <p id="stale" class="notice warn" role="status" hidden>

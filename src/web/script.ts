@@ -6,7 +6,7 @@ export const REFRESH_HEADER = "callgate-refresh";
  * reader's zone, and keeps each `data-live` element as the server would render it now.
  */
 export const SCRIPT = /* js */ `
-const REFRESH_MS = 2500;
+const REFRESH_MS = Number(document.body.dataset.refreshMs ?? 2500);
 // A forgotten tab must not keep a tenant's object awake.
 const IDLE_MS = 10 * 60_000;
 

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { payments } from "../connections/provider.ts";
 import { startGateway, startUpstream, supportDesk, tool } from "../support/index.ts";
 import { connectSdk1, connectSdk2 } from "../support/sdk.ts";
 import { expectSound, PHONE, visit } from "./browser.ts";
@@ -128,4 +129,20 @@ test("a first visit leads from a pasted token to an agent's first call", async (
   const agent = await connectSdk1(url, headers.Authorization.replace("Bearer ", ""));
   expect(await agent.call("desk__echo")).toSucceed();
   expect(await page.evaluate("document.cookie")).toBe("");
+});
+
+test("Connect leads through the provider and back, and Remove says what became of the tokens", async () => {
+  const shop = await payments();
+  expect(await shop.agent.call("stripe__echo")).not.toSucceed();
+  const page = await visit(await userLink(shop));
+
+  await page.getByRole("button", { name: "Connect stripe" }).click();
+  await page.getByRole("button", { name: "Remove stripe" }).waitFor();
+  expect(await shop.agent.call("stripe__echo")).toSucceed();
+  await page.use("button", "Remove stripe");
+
+  await expect.poll(page.text).toContain("deleted here and revoked at their provider");
+  expect(await shop.agent.call("stripe__echo")).toBeRefused("revoked");
+  expect(shop.upstream.calls).toHaveLength(1);
+  expect(page.faults).toEqual([]);
 });

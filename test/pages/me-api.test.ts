@@ -98,7 +98,11 @@ test("a wider revocation shows nothing of other users or of the operator", async
 
   const alice = await asPerson(desk);
   expect((await alice.get(`/revocations/${wide.id}`)).body).toMatchObject({
-    ...{ by: "operator", message: "Back soon.", inFlight: null, lastAllowedAt: lastOwnCall, attemptsSince: 1 },
+    by: "operator",
+    message: "Back soon.",
+    inFlight: null,
+    lastAllowedAt: lastOwnCall,
+    attemptsSince: 1,
     agents: [{ user: "alice", agent: "support-bot" }],
   });
   expect((await alice.get(`/revocations/${bobs.id}`)).status).toBe(404);

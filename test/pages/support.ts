@@ -25,7 +25,7 @@ function cookieOf(response: { headers: Headers }) {
     .join("; ");
 }
 
-export async function userLink({ admin }: Desk, user = "alice", body = {}): Promise<string> {
+export async function userLink({ admin }: Pick<Desk, "admin">, user = "alice", body = {}): Promise<string> {
   return (await admin.ok("POST", `/users/${user}/links`, body)).url;
 }
 

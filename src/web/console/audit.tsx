@@ -5,7 +5,7 @@ import { Problem } from "../../policy/problem.ts";
 import { REFUSAL_CODES } from "../../policy/refusals.ts";
 import { AuditUnavailable, Result, Subject, unlessUnavailable } from "../events.tsx";
 import { Field, Heading, Live, More, Table, withQuery } from "../parts.tsx";
-import { Name, Time } from "../text.tsx";
+import { count, Name, Time } from "../text.tsx";
 import { baseOf, type Desk, Mistake, orMistake, statusOf } from "./desk.tsx";
 import { Revocable, Who } from "./kill-switch.tsx";
 
@@ -142,6 +142,12 @@ export async function auditPage({ ask, tenant, base, form, show }: Desk): Promis
           <Mistake of={page} />
         ) : (
           <>
+            {"behind" in page && Number(page.behind) > 0 && (
+              <p class="muted small">
+                The newest events of {count(Number(page.behind), "tenant")} may be missing here. Each tenant's own audit
+                has them.
+              </p>
+            )}
             <Table
               columns={["Time", ...(tenant === undefined ? ["Tenant"] : []), "User", "Agent", "About", "Result", ""]}
               rows={page.events.map((event) => eventCells(event, base))}

@@ -5,6 +5,7 @@ import { invoke, mayUse } from "../../api/invoke.ts";
 import type { Operator, Route, RouteInput } from "../../api/route.ts";
 import { routes, type Routes } from "../../api/routes.ts";
 import type { Env } from "../../env.ts";
+import { PAGE_TIMES } from "../../policy/page-limits.ts";
 import { Problem } from "../../policy/problem.ts";
 import { fieldsOf, type Form, readForm } from "../forms.ts";
 import { errorPage, page } from "../layout.tsx";
@@ -68,6 +69,7 @@ function deskOf(c: ConsoleContext, operator: Operator, form: Form): Desk {
       href: sections[0] ? `${base}/${sections[0]}` : base,
       isCurrent: sections.includes(section),
     }));
+  const refreshMs = tenant === undefined ? PAGE_TIMES.fleetRefresh : undefined;
   const account = (
     <>
       <span>
@@ -77,7 +79,13 @@ function deskOf(c: ConsoleContext, operator: Operator, form: Form): Desk {
     </>
   );
   return {
-    ...{ c, operator, origin, tenant, base, form, may },
+    c,
+    operator,
+    origin,
+    tenant,
+    base,
+    form,
+    may,
     ask: (name, { body, reply, ...input } = {}) =>
       invoke(
         routes[name] as Route,
@@ -85,7 +93,11 @@ function deskOf(c: ConsoleContext, operator: Operator, form: Form): Desk {
         { text: JSON.stringify(body), ...input, params: { ...params, ...input.params } },
       ) as Promise<never>,
     show: (title, body, status) =>
-      page(c, { title, status, width: "wide", context: tenant ?? "All tenants", home: CONSOLE, account, tabs }, body),
+      page(
+        c,
+        { title, status, width: "wide", context: tenant ?? "All tenants", home: CONSOLE, account, tabs, refreshMs },
+        body,
+      ),
   };
 }
 

@@ -132,6 +132,11 @@ export async function receiptPage({ ask, may, tenant, base, form, show }: Desk):
             <Outcome receipt={receipt} subject={["One agent", "Agents"]} />
           </div>
           {"tenants" in receipt && <Spread tenants={receipt.tenants} />}
+          {"uncounted" in receipt && receipt.uncounted > 0 && (
+            <p class="notice warn">
+              The attempts in {count(receipt.uncounted, "tenant")} could not be counted just now.
+            </p>
+          )}
           <Facts
             of={{
               Id: <code>{id}</code>,

@@ -53,7 +53,10 @@ export function asPerson(handle: (visit: Visit) => Promise<Response>): Handler<{
       </>
     );
     return handle({
-      ...{ c, tenant, viewer, home },
+      c,
+      tenant,
+      viewer,
+      home,
       events: (query) => unlessUnavailable(ownEvents(c.env, tenant, viewer, query)),
       show: (title, body) => page(c, { title, width: "medium", context: name, home, account }, body),
     }).catch((error: unknown) => errorPage(c, error, { label: "Back to your page", href: home }));
