@@ -67,7 +67,7 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
   let isUnsure = false;
 
   // Orders arrive in another request, where this one's I/O cannot be touched. A promise carries them over.
-  const inbox: (Order | "watch")[] = [];
+  const inbox: Order[] = [];
   let wake: () => void;
   const listen = (): void => void new Promise<void>((resolve) => (wake = resolve)).then(readInbox);
   const passenger: Passenger = {
@@ -77,18 +77,13 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
       inbox.push(order);
       wake();
     },
-    takeWatch(): void {
-      inbox.push("watch");
-      wake();
-    },
   };
 
   function readInbox(): void {
     listen();
     for (const order of inbox.splice(0)) {
-      if (order === "watch") keepWatch(link, arrival);
-      else if (!link.passengers.has(id)) continue;
-      else if (order.refusal) flight.halt({ outcome: "cut", refusal: order.refusal });
+      if (!link.passengers.has(id)) return;
+      if (order.refusal) flight.halt({ outcome: "cut", refusal: order.refusal });
       else if (order.cancel) flight.halt({ outcome: "cancelled" });
       else if (order.answers) for (const answer of order.answers) flight.onAnswer?.(answer);
       else void askAgain();

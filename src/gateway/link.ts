@@ -10,21 +10,25 @@ import type { Arrival } from "./context.ts";
 /** The request that makes a trip. */
 export type Carrier = Pick<Arrival, "env" | "ctx">;
 
-/** A call as its link knows it. Both functions may be called from any request. */
+/** A call as its link knows it. `order` may be called from any request. */
 export interface Passenger {
   /** Set once it is admitted: when the authority last showed that it could still stop this call. */
   heardAt?: number;
   /** Whether it has run long enough to need a watch. */
   isWatched: boolean;
   order(order: Order): void;
-  /** Asks it to open the next watch, from its own request. */
-  takeWatch(): void;
 }
 
 interface Waiter {
   ask: Ask;
   /** Undefined: the object was not reached. */
   resolve(answer: Answer | "overloaded" | undefined): void;
+}
+
+/** One request's turn at keeping the watch. */
+interface Shift {
+  startedAt: number;
+  askedAt: number;
 }
 
 export interface Link {
@@ -36,8 +40,7 @@ export interface Link {
   /** When the next batch is due to leave. One that is overdue has lost the request that was to send it. */
   dueAt: number;
   underWay: number;
-  /** When the open watch was opened. */
-  watchedAt: number;
+  shift?: Shift;
 }
 
 /** How long an outcome waits for an admission to travel with. A change that waits for it waits this much longer. */
@@ -51,6 +54,8 @@ const SETTLEMENTS_KEPT = 10_000;
 /** Characters of arguments in one batch, which must fit in an RPC message. */
 const BATCH_ARGUMENTS = 8_000_000;
 const WATCH_DEADLINE_MS = TIMES.watchHold + 2000;
+/** Well within the 30 s that waitUntil keeps a request alive after its own call has ended. */
+const SHIFT_MS = 15_000;
 
 const links = new Map<string, Link>();
 
@@ -66,7 +71,6 @@ export function linkTo(tenant: string): Link {
       settlements: [],
       dueAt: Infinity,
       underWay: 0,
-      watchedAt: 0,
     };
     links.set(tenant, link);
   }
@@ -134,26 +138,36 @@ export function leave(link: Link, carrier: Carrier, id: string, settlement?: Set
   depart(link, carrier, settlement.outcome === "cut" ? 1 : SETTLE_LINGER_MS);
 }
 
-async function watchOnce(link: Link, { env }: Carrier, openedAt: number): Promise<void> {
+/** False if the object was not reached. */
+async function watchOnce(link: Link, { env }: Carrier): Promise<boolean> {
   const watched = [...link.passengers].filter(([, { heardAt }]) => heardAt !== undefined);
   const ids = watched.map(([id]) => id);
   const watching = Promise.try(
     () => env.TENANT.getByName(link.tenant).watch(link.isolate, ids) as unknown as Promise<Order[]>,
   );
   const orders = await within(WATCH_DEADLINE_MS, watching).catch(() => undefined);
-  if (link.watchedAt === openedAt) link.watchedAt = 0;
-  // After a failure each call's own timer tries again, so that a dead object is not asked in a tight loop.
-  if (!orders) return;
+  if (!orders) return false;
   const now = Date.now();
   for (const [, passenger] of watched) passenger.heardAt = now;
   for (const order of orders) link.passengers.get(order.id)?.order(order);
-  [...link.passengers.values()].findLast(({ isWatched }) => isWatched)?.takeWatch();
+  return true;
 }
 
-/** Keeps one watch open for all the running calls of this isolate. */
+/** After a failure it stops, and some call's own timer starts the next, so that a dead object is not asked in a tight loop. */
+async function watchOn(link: Link, carrier: Carrier, shift: Shift): Promise<void> {
+  const isWanted = (): boolean => link.passengers.values().some(({ isWatched }) => isWatched);
+  while ((await watchOnce(link, carrier)) && link.shift === shift && isWanted()) {
+    shift.askedAt = Date.now();
+    if (shift.askedAt - shift.startedAt > SHIFT_MS + WATCH_DEADLINE_MS) break;
+  }
+  if (link.shift === shift) link.shift = undefined;
+}
+
+/** Keeps one watch open for all the running calls of this isolate. A new shift begins before the old one ends. */
 export function keepWatch(link: Link, carrier: Carrier): void {
   const now = Date.now();
-  if (now - link.watchedAt <= WATCH_DEADLINE_MS) return;
-  link.watchedAt = now;
-  carrier.ctx.waitUntil(watchOnce(link, carrier, now));
+  const { startedAt, askedAt } = link.shift ?? { startedAt: 0, askedAt: 0 };
+  if (now - startedAt < SHIFT_MS && now - askedAt <= WATCH_DEADLINE_MS) return;
+  link.shift = { startedAt: now, askedAt: now };
+  carrier.ctx.waitUntil(watchOn(link, carrier, link.shift));
 }

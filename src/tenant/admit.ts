@@ -46,7 +46,14 @@ function recordCall(turn: Turn, ask: Ask, party: Party, asked: Call, verdict: Al
   const { user, agent, key } = party.caller;
   const { kind, server, name, version } = verdict.call ?? asked;
   const event: CallEvent = {
-    ...{ seq: nextSeq(core), at: turn.at, kind: "call", callId: ask.id, user, agent, key, method: ask.method },
+    seq: nextSeq(core),
+    at: turn.at,
+    kind: "call",
+    callId: ask.id,
+    user,
+    agent,
+    key,
+    method: ask.method,
     server: server || undefined,
     tool: kind === "tool" ? name : undefined,
     name: kind === "tool" ? undefined : name,

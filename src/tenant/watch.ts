@@ -61,8 +61,8 @@ export async function watch(core: Core, isolate: string, ids: readonly string[])
   held.get(isolate)?.();
   held.set(isolate, wake);
   await within(TIMES.watchHold, woken);
+  if (!core.meta.deleted) fence(core);
   if (held.get(isolate) !== wake) return [];
   held.delete(isolate);
-  if (!core.meta.deleted) fence(core);
   return dueOrders(core, isolate, Date.now());
 }
