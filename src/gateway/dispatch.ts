@@ -3,7 +3,7 @@ import { LIMITS } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Refusal } from "../policy/refusals.ts";
 import { tenantOf } from "../tenant/remote.ts";
-import type { Route } from "../tenant/wire.ts";
+import { type Route, SESSION_ENDED } from "../tenant/wire.ts";
 import {
   bodyMessages,
   isAnswerTo,
@@ -74,6 +74,7 @@ export async function ready({ visit, flight }: Passage, renew?: Stale): Promise<
     const admitted = await flight.admit();
     if (admitted.is === "refused") return admitted;
     if (admitted.is === "unauthenticated") throw new Problem(401, "The credential is not valid.");
+    if (admitted.is === "session_ended") throw new Problem(404, SESSION_ENDED);
     if (admitted.is === "header_mismatch") {
       throw new RpcError(
         HEADER_MISMATCH,

@@ -61,7 +61,7 @@ async function accept(
   } else if (method === "notifications/cancelled" && requestId !== undefined)
     await authority.cancelCall(credential, client.session, requestId);
   else if (method === "notifications/roots/list_changed") await authority.rootsChanged(credential, client.session);
-  else await authority.checkCredential(credential);
+  else await authority.checkCredential(credential, client.session);
   return new Response(null, { status: 202 });
 }
 

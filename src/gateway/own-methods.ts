@@ -95,7 +95,7 @@ function lister(kind: ListKind): OwnMethod {
 }
 
 async function ping({ authority, view }: Visit, _envelope: Envelope, id: string): Promise<Response> {
-  await authority.checkCredential(view.credential);
+  await authority.checkCredential(view.credential, view.client.session);
   return jsonResponse(resultText(id, "{}"));
 }
 

@@ -8,6 +8,7 @@ import { fieldName, Problem } from "../policy/problem.ts";
 import { carriedCapabilities, MODERN_VERSION } from "../policy/protocol.ts";
 import { describeRefusal, type Refusal } from "../policy/refusals.ts";
 import { CHANGE_KINDS, type ChangeKind, type Hello, type Subscription } from "../tenant/stream-wire.ts";
+import { SESSION_ENDED } from "../tenant/wire.ts";
 import { callOf } from "./calls.ts";
 import type { Visit } from "./context.ts";
 import type { Envelope } from "./envelope.ts";
@@ -66,6 +67,7 @@ async function connect({ env, tenant }: Visit, hello: Hello): Promise<Socket | u
   socket.close();
   if (end === "too_many") return undefined;
   if (end === "too_large") throw new RpcError(INVALID_REQUEST, TOO_LARGE, 400);
+  if (end === "session_ended") throw new Problem(404, SESSION_ENDED);
   throw new Problem(401, "The credential is not valid.");
 }
 

@@ -18,7 +18,7 @@ import { saveQuota, spendQuota } from "./quota.ts";
 import { refreshIfOlder } from "./refresh.ts";
 import { refusalOf } from "./refusal.ts";
 import { callsOf, end, report, type Running, wasRecorded } from "./running.ts";
-import { clientState, peerOf } from "./sessions.ts";
+import { clientState, hasEnded, peerOf } from "./sessions.ts";
 import type { Answer, Ask, Batch, Settlement } from "./wire.ts";
 
 /** One batch, while it is being decided. */
@@ -157,6 +157,7 @@ function admit(turn: Turn, ask: Ask): Answer {
 
   const party = partyOf(turn, ask.credential);
   if (!party) return UNAUTHENTICATED;
+  if (hasEnded(core, { party, session: ask.session })) return { is: "session_ended" };
   if (isJournalFull(core))
     return { is: "refused", refusal: { code: "authority_unavailable", note: "The audit journal is full." } };
   const found = findCall(core, ask, party);

@@ -10,15 +10,15 @@ import { requireParty } from "./credentials.ts";
 import { refresh } from "./refresh.ts";
 import { isCutOff } from "./revocations.ts";
 import { callsOf } from "./running.ts";
-import { type ClientKey, forgetClient, peerOf, updateClient } from "./sessions.ts";
+import { type ClientKey, endClient, peerOf, requireClient, updateClient } from "./sessions.ts";
 import { endStreams } from "./streams.ts";
 import { flag } from "./watch.ts";
 
 /** Answers that may wait for one call's Worker to collect them. */
 const ANSWERS_QUEUED = 16;
 
-export function checkCredential(core: Core, credential: Credential): void {
-  requireParty(core, credential);
+export function checkCredential(core: Core, credential: Credential, session?: string): void {
+  requireClient(core, credential, session);
 }
 
 /** Clients without a session may share a credential and reuse ids, so a cancellation that fits several calls stops none. */
@@ -45,8 +45,8 @@ export function deliverAnswer(core: Core, credential: Credential, callId: string
 }
 
 export function setLogLevel(core: Core, credential: Credential, session: string | undefined, level: string): void {
-  const party = requireParty(core, credential);
-  if (session !== undefined) updateClient(core, { party, session }, (state) => (state.logLevel = level));
+  const client = requireClient(core, credential, session);
+  if (session !== undefined) updateClient(core, client, (state) => (state.logLevel = level));
 }
 
 /** The client's open upstream sessions that its caller may still be heard in. */
@@ -61,15 +61,15 @@ function openSessions(core: Core, client: ClientKey): Peer[] {
 }
 
 export async function rootsChanged(core: Core, credential: Credential, session: string | undefined): Promise<void> {
-  const peers = openSessions(core, { party: requireParty(core, credential), session });
+  const peers = openSessions(core, requireClient(core, credential, session));
   const body = notification("notifications/roots/list_changed");
   await within(TIMES.acknowledge, Promise.all(peers.map((peer) => tell(peer, { body }))));
 }
 
 export async function endSession(core: Core, credential: Credential, session: string): Promise<void> {
-  const client = { party: requireParty(core, credential), session };
+  const client = requireClient(core, credential, session);
   const peers = openSessions(core, client);
-  forgetClient(core, client);
+  endClient(core, client);
   endStreams(core, client);
   await within(TIMES.acknowledge, Promise.all(peers.map((peer) => closeSession(peer))));
 }

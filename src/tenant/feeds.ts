@@ -9,7 +9,7 @@ import { requireParty, resolve } from "./credentials.ts";
 import { errand } from "./errands.ts";
 import { isJournalFull, record } from "./journal.ts";
 import { callsOf } from "./running.ts";
-import { clientState, updateClient } from "./sessions.ts";
+import { clientState, requireClient, updateClient } from "./sessions.ts";
 import { canSubscribe, planFeeds, streamsOfClient } from "./stream-registry.ts";
 import type { FeedPlan, Subscription } from "./stream-wire.ts";
 import { refeed, sendNotice, surveyed } from "./streams.ts";
@@ -101,7 +101,7 @@ export async function unsubscribe(
   session: string | undefined,
   asked: string,
 ): Promise<void> {
-  const client = { party: requireParty(core, credential), session };
+  const client = requireClient(core, credential, session);
   const { subscriptions = [] } = clientState(core, client);
   const others = without(subscriptions, asked);
   if (others.length === subscriptions.length) return;

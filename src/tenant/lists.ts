@@ -15,6 +15,7 @@ import type { Party } from "./journal.ts";
 import { noteListing } from "./receipts.ts";
 import { refreshIfOlder } from "./refresh.ts";
 import { isCutOff } from "./revocations.ts";
+import { requireClient } from "./sessions.ts";
 import { noteCaller } from "./usage.ts";
 
 /** Who is asking, through which URL. */
@@ -62,8 +63,8 @@ function endpointsFor(core: Core, { caller }: Party, only: View["only"]): Endpoi
 }
 
 /** Waits only for a catalogue that is the user's own and has never been tried. Old ones are read in the background. */
-async function freshen(core: Core, { credential, only, subjectToken }: View): Promise<void> {
-  const party = requireParty(core, credential);
+async function freshen(core: Core, { credential, client, only, subjectToken }: View): Promise<void> {
+  const { party } = requireClient(core, credential, client.session);
   const { user } = party.caller;
   noteCaller(core, party, Date.now());
   const firstReads = endpointsFor(core, party, only).flatMap((endpoint) => {

@@ -1,13 +1,17 @@
 import { LRUCache } from "lru-cache";
+import type { Credential } from "../policy/caller.ts";
+import { Problem } from "../policy/problem.ts";
 import { TIMES } from "../policy/limits.ts";
 import type { Endpoint } from "../policy/policy.ts";
 import { MODERN_VERSION } from "../policy/protocol.ts";
 import type { Peer } from "../upstream/peer.ts";
 import { catalogueOf } from "./catalogues.ts";
 import { type Core, perTenant } from "./core.ts";
+import { requireParty } from "./credentials.ts";
 import type { Party } from "./journal.ts";
 import { type Key, table } from "./store.ts";
 import type { Subscription } from "./stream-wire.ts";
+import { SESSION_ENDED } from "./wire.ts";
 import { currentAuth } from "./upstream-auth.ts";
 
 /** A session at an older-era upstream. */
@@ -26,6 +30,8 @@ export interface ClientState {
   logLevel?: string;
   /** The resources that it has subscribed to, in the upstream's own URIs. */
   subscriptions?: Subscription[];
+  /** The client has ended this session. */
+  ended?: boolean;
   savedAt: number;
 }
 
@@ -68,9 +74,19 @@ export function updateClient(core: Core, client: ClientKey, update: (state: Clie
   stored.put(core, keyOf(client), state, state.savedAt + TIMES.session);
 }
 
-export function forgetClient(core: Core, client: ClientKey): void {
-  memoryOf(core).delete(clientName(client));
-  stored.delete(core, keyOf(client));
+/** A session id opens by itself, so that it has ended must be remembered, for as long as a session would be. */
+export function endClient(core: Core, client: ClientKey): void {
+  updateClient(core, client, (state) => Object.assign(state, { upstreams: {}, subscriptions: [], ended: true }));
+}
+
+export function hasEnded(core: Core, client: ClientKey): boolean {
+  return client.session !== undefined && clientState(core, client).ended === true;
+}
+
+export function requireClient(core: Core, credential: Credential, session: string | undefined): ClientKey {
+  const client = { party: requireParty(core, credential), session };
+  if (hasEnded(core, client)) throw new Problem(404, SESSION_ENDED);
+  return client;
 }
 
 /** Forgets a user's sessions at one upstream, which belong to a connection that has ended. */

@@ -11,7 +11,7 @@ import { authenticate, resolve } from "./credentials.ts";
 import { answerFeed, openFeed, subscribe, unsubscribe } from "./feeds.ts";
 import { keyExpiry } from "./keys.ts";
 import { noteNotified } from "./receipts.ts";
-import type { ClientKey } from "./sessions.ts";
+import { type ClientKey, hasEnded } from "./sessions.ts";
 import { surveyor } from "./standing.ts";
 import {
   type Attachment,
@@ -115,6 +115,7 @@ function greet(core: Core, socket: WebSocket, hello: Hello): void {
   const now = Date.now();
   const party = authenticate(core, credential, now);
   if (!party) return hangUp(socket, "unauthenticated");
+  if (hasEnded(core, { party, session: client.session })) return hangUp(socket, "session_ended");
   const held = byHolder.get(credential.holder) ?? [];
   if (held.length >= LIMITS.streamsPerCaller) {
     for (const other of held) sendNotice(other.socket, { probe: true });

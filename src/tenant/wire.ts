@@ -7,6 +7,8 @@ import type { Ending } from "../policy/events.ts";
 import type { Refusal } from "../policy/refusals.ts";
 import type { Peer } from "../upstream/peer.ts";
 
+export const SESSION_ENDED = "This session has ended. Initialize again.";
+
 export interface Ask {
   /** The call's id. Asking again under it decides again, and records nothing more. */
   id: string;
@@ -48,6 +50,7 @@ export type Answer =
   | { is: "admitted"; route: Route }
   | { is: "refused"; refusal: Refusal }
   | { is: "unauthenticated" }
+  | { is: "session_ended" }
   | { is: "needs_arguments" }
   | { is: "header_mismatch"; header: string };
 
