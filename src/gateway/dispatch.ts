@@ -12,14 +12,14 @@ import {
   messagesOf,
   type StreamPosition,
 } from "../upstream/messages.ts";
-import { errorAnswer, type Peer } from "../upstream/peer.ts";
+import { errorAnswer, HEADER_MISMATCH, type Peer } from "../upstream/peer.ts";
 import { type Stale, UpstreamError } from "../upstream/upstream-error.ts";
 import type { Asides } from "./asides.ts";
 import type { Relayed } from "./calls.ts";
 import type { Visit } from "./context.ts";
 import type { Admission, Flight } from "./flight.ts";
 import { outboundRequest } from "./outbound.ts";
-import { HEADER_MISMATCH, RpcError } from "./rpc.ts";
+import { RpcError } from "./rpc.ts";
 
 /** One call on its way through the gateway. */
 export interface Passage {

@@ -42,7 +42,8 @@ function clientOf(arrival: Arrival, holder: string, { envelope, modern }: Read):
 function narrowedTo({ request: { url }, server }: Arrival): string[] | undefined {
   if (server !== undefined) return [server];
   const given = url.includes("?") ? new URL(url).searchParams.getAll("servers") : [];
-  return given.length > 0 ? given.flatMap((list) => list.split(",")).map((name) => name.trim()) : undefined;
+  const names = given.flatMap((list) => list.match(/[^\s,]+/g) ?? []);
+  return names.length > 0 ? names : undefined;
 }
 
 /** Notifications, and answers to requests that a call has relayed. */

@@ -13,7 +13,8 @@ import { LIMITS } from "../policy/limits.ts";
 import { LEGACY_VERSIONS, MODERN_VERSION } from "../policy/protocol.ts";
 import { mediaType, readBytes } from "../upstream/body.ts";
 import { decodeHeader, NAME_FIELDS } from "../upstream/headers.ts";
-import { HEADER_MISMATCH, RpcError, UNSUPPORTED_VERSION } from "./rpc.ts";
+import { HEADER_MISMATCH, UNSUPPORTED_VERSION } from "../upstream/peer.ts";
+import { RpcError } from "./rpc.ts";
 
 /** One message from a client. What is decided comes from `values`, and what is sent from the texts of the same members. */
 export interface Envelope {

@@ -2,7 +2,8 @@ import { INVALID_PARAMS, SERVER_INFO_META_KEY } from "@modelcontextprotocol/serv
 import { isObject, mapStrings, members, objectText, withMembers } from "../policy/json.ts";
 import { exposedUri } from "../policy/names.ts";
 import type { Message } from "../upstream/messages.ts";
-import { HEADER_MISMATCH, MISSING_CAPABILITY } from "./rpc.ts";
+import { HEADER_MISMATCH } from "../upstream/peer.ts";
+import { MISSING_CAPABILITY } from "./rpc.ts";
 
 /** The two ends of a relayed answer. */
 export interface Translation {

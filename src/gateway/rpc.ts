@@ -1,9 +1,7 @@
 import { INVALID_PARAMS } from "@modelcontextprotocol/server";
 import { DENIAL_KEY, describeRefusal, type Refusal } from "../policy/refusals.ts";
 
-export const HEADER_MISMATCH = -32020;
 export const MISSING_CAPABILITY = -32021;
-export const UNSUPPORTED_VERSION = -32022;
 /** Outside the range that JSON-RPC and MCP reserve. */
 const REFUSED = -31000;
 

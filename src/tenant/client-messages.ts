@@ -3,10 +3,13 @@
 import type { Credential } from "../policy/caller.ts";
 import { TIMES } from "../policy/limits.ts";
 import { grantedServers } from "../policy/listing.ts";
+import type { Endpoint } from "../policy/policy.ts";
 import { closeSession } from "../upstream/handshake.ts";
 import { notification, type Peer, tell } from "../upstream/peer.ts";
 import { type Core, fence, within } from "./core.ts";
 import { requireParty } from "./credentials.ts";
+import { errand } from "./errands.ts";
+import { tellLogLevel } from "./prepare.ts";
 import { refresh } from "./refresh.ts";
 import { isCutOff } from "./revocations.ts";
 import { callsOf } from "./running.ts";
@@ -44,26 +47,44 @@ export function deliverAnswer(core: Core, credential: Credential, callId: string
   return true;
 }
 
-export function setLogLevel(core: Core, credential: Credential, session: string | undefined, level: string): void {
+/** Open sessions are told now, since they log between calls too. Any that this misses is told before its next call. */
+export async function setLogLevel(
+  core: Core,
+  credential: Credential,
+  session: string | undefined,
+  level: string,
+): Promise<void> {
   const client = requireClient(core, credential, session);
-  if (session !== undefined) updateClient(core, client, (state) => (state.logLevel = level));
+  if (session === undefined) return;
+  const open = openSessions(core, client);
+  updateClient(core, client, (state) => (state.logLevel = level));
+  const telling = open.map(({ endpoint, peer }) =>
+    errand(
+      core,
+      () => !isCutOff(core, endpoint, client.party.caller),
+      (signal) => tellLogLevel(core, client, endpoint, peer, signal),
+    ),
+  );
+  await within(TIMES.acknowledge, Promise.allSettled(telling));
 }
 
 /** The client's open upstream sessions that its caller may still be heard in. */
-function openSessions(core: Core, client: ClientKey): Peer[] {
+function openSessions(core: Core, client: ClientKey): { endpoint: Endpoint; peer: Peer }[] {
   const { caller } = client.party;
   fence(core);
   return grantedServers(core.state, caller)
     .flatMap((server) => [...server.endpoints.values()])
     .filter((endpoint) => !isCutOff(core, endpoint, caller))
-    .flatMap((endpoint) => peerOf(core, client, endpoint) ?? [])
-    .filter(({ sessionId }) => sessionId !== undefined);
+    .flatMap((endpoint) => {
+      const peer = peerOf(core, client, endpoint);
+      return peer?.sessionId === undefined ? [] : [{ endpoint, peer }];
+    });
 }
 
 export async function rootsChanged(core: Core, credential: Credential, session: string | undefined): Promise<void> {
   const peers = openSessions(core, requireClient(core, credential, session));
   const body = notification("notifications/roots/list_changed");
-  await within(TIMES.acknowledge, Promise.all(peers.map((peer) => tell(peer, { body }))));
+  await within(TIMES.acknowledge, Promise.all(peers.map(({ peer }) => tell(peer, { body }))));
 }
 
 export async function endSession(core: Core, credential: Credential, session: string): Promise<void> {
@@ -71,7 +92,7 @@ export async function endSession(core: Core, credential: Credential, session: st
   const peers = openSessions(core, client);
   endClient(core, client);
   endStreams(core, client);
-  await within(TIMES.acknowledge, Promise.all(peers.map((peer) => closeSession(peer))));
+  await within(TIMES.acknowledge, Promise.all(peers.map(({ peer }) => closeSession(peer))));
 }
 
 /** An upstream has said, on a stream held for this caller, that one of its lists changed. */

@@ -30,6 +30,24 @@ function isStillAllowed(core: Core, call: Running): boolean {
   return callsOf(core).running.has(call.id) && !call.refusal;
 }
 
+/** Brings a session's log level into line with its client's. */
+export async function tellLogLevel(
+  core: Core,
+  key: ClientKey,
+  endpoint: Endpoint,
+  peer: Peer,
+  signal: AbortSignal,
+): Promise<void> {
+  const { logLevel, upstreams } = clientState(core, key);
+  const session = upstreams[endpoint.id];
+  if (!session || session.logLevel === logLevel) return;
+  const { capabilities: offered = {} } = catalogueOf(core, endpoint, key.party.caller.user) ?? {};
+  // The gateway filters a call's logs as well, so an upstream that turns this down costs little but traffic.
+  const setLevel = { method: "logging/setLevel", params: { level: logLevel }, signal };
+  if (offered.logging) await request({ ...peer, ...session }, setLevel).catch(() => signal.throwIfAborted());
+  updateClient(core, key, () => (session.logLevel = logLevel));
+}
+
 async function handshake(
   core: Core,
   key: ClientKey,
@@ -38,22 +56,12 @@ async function handshake(
   client: Client,
   signal: AbortSignal,
 ): Promise<void> {
-  const { capabilities: offered = {} } = catalogueOf(core, endpoint, key.party.caller.user) ?? {};
-  let session = clientState(core, key).upstreams[endpoint.id];
-  if (!session) {
+  if (!clientState(core, key).upstreams[endpoint.id]) {
     const { sessionId, protocolVersion } = (await initialize(peer, carriedCapabilities(client, false), signal)).peer;
-    const opened = { sessionId, protocolVersion };
-    updateClient(core, key, ({ upstreams }) => (upstreams[endpoint.id] = opened));
-    session = opened;
+    updateClient(core, key, ({ upstreams }) => (upstreams[endpoint.id] = { sessionId, protocolVersion }));
     await refeed(core, key);
   }
-  const { logLevel } = clientState(core, key);
-  if (session.logLevel === logLevel) return;
-  // The gateway filters by level as well, so an upstream that turns this down costs nothing but traffic.
-  const setLevel = { method: "logging/setLevel", params: { level: logLevel }, signal };
-  if (offered.logging) await request({ ...peer, ...session }, setLevel).catch(() => signal.throwIfAborted());
-  const told = { ...session, logLevel };
-  updateClient(core, key, ({ upstreams }) => (upstreams[endpoint.id] = told));
+  await tellLogLevel(core, key, endpoint, peer, signal);
 }
 
 /** One handshake serves all the calls of a client that arrive together, and goes on while any of them is allowed. */

@@ -1,9 +1,9 @@
 import { SERVER_INFO_META_KEY } from "@modelcontextprotocol/server";
+import { EventSourceParserStream } from "eventsource-parser/stream";
 import { isObject } from "../policy/json.ts";
-import { TIMES } from "../policy/limits.ts";
+import { LIMITS } from "../policy/limits.ts";
 import { type Capabilities, GATEWAY_INFO, LEGACY_VERSIONS, MODERN_VERSION } from "../policy/protocol.ts";
-import { isEventStream } from "./messages.ts";
-import { notification, type Peer, request, send, tell } from "./peer.ts";
+import { notification, type Peer, request, send, tell, withDeadline } from "./peer.ts";
 import { asUpstreamError, UpstreamError } from "./upstream-error.ts";
 
 /** An upstream that is ready for requests, and what it said about itself. */
@@ -64,18 +64,12 @@ async function discover(peer: Peer, signal: AbortSignal): Promise<Greeting | und
 }
 
 async function speaksHttpSse(peer: Peer, signal: AbortSignal): Promise<boolean> {
-  try {
-    const response = await send(peer, {
-      method: "GET",
-      signal: AbortSignal.any([signal, AbortSignal.timeout(TIMES.handshake)]),
-    });
-    const reader = response.body?.getReader();
-    const first = isEventStream(response) ? await reader?.read() : undefined;
-    await reader?.cancel();
-    return /^event: ?endpoint/m.test(new TextDecoder().decode(first?.value as Uint8Array | undefined));
-  } catch {
-    return false;
-  }
+  const response = await send(peer, { method: "GET", signal });
+  const events = response.body
+    ?.pipeThrough(new TextDecoderStream())
+    .pipeThrough(new EventSourceParserStream({ maxBufferSize: LIMITS.nameLength }));
+  for await (const { event } of events ?? []) return event === "endpoint";
+  return false;
 }
 
 /** Finds out which era an upstream speaks, preferring the newer. An older one's session is the caller's to close. */
@@ -86,8 +80,8 @@ export async function greet(peer: Peer, signal: AbortSignal): Promise<Greeting> 
     return await initialize(peer, {}, signal);
   } catch (thrown) {
     const error = asUpstreamError(thrown);
-    if (![400, 404, 405].includes(error.details.status ?? 0)) throw error;
-    const message = (await speaksHttpSse(peer, signal))
+    if (!error.details.unreadable && ![400, 404, 405].includes(error.details.status ?? 0)) throw error;
+    const message = (await withDeadline(signal, (until) => speaksHttpSse(peer, until)).catch(() => false))
       ? "The server speaks only the 2024 HTTP+SSE transport, which Callgate does not. Use its Streamable HTTP URL, often /mcp in place of /sse, or upgrade it."
       : `${error.message} Check that the URL is its MCP endpoint, which often ends in /mcp.`;
     throw new UpstreamError("upstream_unavailable", message, { status: error.details.status });

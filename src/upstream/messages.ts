@@ -25,7 +25,7 @@ function tooLarge(): UpstreamError {
 }
 
 function unreadable(): UpstreamError {
-  return new UpstreamError("outcome_unknown", "The server's answer is not JSON-RPC.");
+  return new UpstreamError("outcome_unknown", "The server's answer is not JSON-RPC.", { unreadable: true });
 }
 
 function parseMessages(text: string): Message[] {

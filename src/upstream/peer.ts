@@ -1,6 +1,7 @@
 import {
   CLIENT_CAPABILITIES_META_KEY,
   CLIENT_INFO_META_KEY,
+  INVALID_PARAMS,
   PROTOCOL_VERSION_META_KEY,
 } from "@modelcontextprotocol/server";
 import { isObject } from "../policy/json.ts";
@@ -30,7 +31,8 @@ export interface Outgoing {
 /** Cloudflare's own answers when it could not open a connection to the origin, so that nothing was sent. */
 const CONNECT_FAILURES = new Set([521, 523, 525, 526, 530]);
 const GATEWAY_FAILURES = new Set([502, 503, 504, 520, 522, 524]);
-const UNSUPPORTED_VERSION = -32022;
+export const HEADER_MISMATCH = -32020;
+export const UNSUPPORTED_VERSION = -32022;
 
 export function isModern(peer: Peer): boolean {
   return peer.protocolVersion === MODERN_VERSION;
@@ -64,10 +66,12 @@ function statusError(peer: Peer, { status, headers }: Response): UpstreamError {
     const retryAfterMs = wait > 0 ? wait : undefined;
     return new UpstreamError("upstream_unavailable", `${said}: too many requests.`, { status, retryAfterMs });
   }
-  if (status === 307 || status === 308) {
+  if (status >= 300 && status < 400) {
     const to = URL.parse(headers.get("location") ?? "", peer.url);
     const location = to?.origin === new URL(peer.url).origin ? to.href : undefined;
     const message = `${said}, a redirect that Callgate does not follow. Configure the address that it points to.`;
+    // Any other redirect may be the "see the result there" that follows a request which has run.
+    if (status !== 307 && status !== 308) return new UpstreamError("outcome_unknown", message, { status });
     return new UpstreamError("upstream_unavailable", message, { status, location });
   }
   if (status === 404 && peer.sessionId !== undefined) {
@@ -98,7 +102,11 @@ export async function errorAnswer(peer: Peer, response: Response, id: string | n
   if (!message || !isObject(error)) throw failure;
   // A transport's rejection comes before any handler has seen the request, so it carries no id.
   const complaint = status === 400 && message.value.id !== id ? String(error.message) : "";
-  if ((status === 400 && error.code === UNSUPPORTED_VERSION) || /protocol.version/i.test(complaint)) {
+  // An upstream that now speaks only 2026-07-28 misses that era's headers, or its `_meta`.
+  const missesEnvelope =
+    error.code === HEADER_MISMATCH || (error.code === INVALID_PARAMS && /_meta|envelope/.test(String(error.message)));
+  const isOtherEra = error.code === UNSUPPORTED_VERSION || (!isModern(peer) && missesEnvelope);
+  if ((status === 400 && isOtherEra) || /protocol.version/i.test(complaint)) {
     throw new UpstreamError("upstream_unavailable", "The server rejects the protocol version.", {
       status,
       stale: "protocol",
@@ -136,9 +144,18 @@ export interface OwnAnswer {
   url: string;
 }
 
-function withDeadline(signal: AbortSignal | undefined): AbortSignal {
-  const deadline = AbortSignal.timeout(TIMES.handshake);
-  return signal ? AbortSignal.any([signal, deadline]) : deadline;
+/** Unlike `AbortSignal.timeout`, it leaves no timer behind to keep a Durable Object awake. */
+export async function withDeadline<T>(
+  signal: AbortSignal | undefined,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(new DOMException("Timed out.", "TimeoutError")), TIMES.handshake);
+  try {
+    return await work(signal ? AbortSignal.any([signal, deadline.signal]) : deadline.signal);
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 async function answerOf(peer: Peer, response: Response, id: string): Promise<Message> {
@@ -155,8 +172,10 @@ export async function request(peer: Peer, own: OwnRequest, redirects: number = 0
   const body = JSON.stringify({ jsonrpc: "2.0", id, method, params: whole });
   const headers = mirrorHeaders(peer, method, params[NAME_FIELDS.get(method) ?? ""]);
   try {
-    const response = await send(peer, { body, headers, signal: withDeadline(signal) });
-    const { fields, value } = await answerOf(peer, response, id);
+    const [response, { fields, value }] = await withDeadline(signal, async (until) => {
+      const answered = await send(peer, { body, headers, signal: until });
+      return [answered, await answerOf(peer, answered, id)] as const;
+    });
     if (isObject(value.result)) {
       return { json: fields.get("result") ?? "{}", result: value.result, headers: response.headers, url: peer.url };
     }
@@ -174,7 +193,7 @@ export async function request(peer: Peer, own: OwnRequest, redirects: number = 0
 /** Sends something that has no answer worth reading: a notification, a response, the end of a session. */
 export async function tell(peer: Peer, outgoing: Partial<Outgoing>): Promise<boolean> {
   try {
-    const response = await send(peer, { ...outgoing, signal: withDeadline(outgoing.signal) });
+    const response = await withDeadline(outgoing.signal, (signal) => send(peer, { ...outgoing, signal }));
     await response.body?.cancel();
     return response.ok;
   } catch {

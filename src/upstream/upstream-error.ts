@@ -13,6 +13,8 @@ export interface UpstreamDetails {
   /** Whether it looks like an upstream that is down, and not like one bad call. */
   down?: boolean;
   status?: number;
+  /** What came back was not JSON-RPC at all. */
+  unreadable?: boolean;
   /** The JSON-RPC error code that a request of the gateway's own was answered with. */
   rpcCode?: number;
 }

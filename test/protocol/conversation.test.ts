@@ -100,14 +100,15 @@ describe("between older peers", () => {
     expect(upstream.received("initialize")[0].params.capabilities).toEqual({});
   });
 
-  test("a change of roots reaches the client's own sessions", async () => {
+  test("a change of roots or of log level reaches the client's own sessions", async () => {
     const { agent, upstream } = await desk();
     await agent.call("desk__ask", { method: "ping" });
     await agent.notify("notifications/roots/list_changed");
     const session = upstream.calls[0].headers["mcp-session-id"];
-    expect(upstream.received("notifications/roots/list_changed")).toMatchObject([
-      { headers: { "mcp-session-id": session } },
-    ]);
+    await agent.request("logging/setLevel", { level: "error" });
+    for (const method of ["notifications/roots/list_changed", "logging/setLevel"]) {
+      expect(upstream.received(method)).toMatchObject([{ headers: { "mcp-session-id": session } }]);
+    }
   });
 });
 

@@ -106,7 +106,8 @@ test("an upstream that is upgraded to the other era is followed unseen", async (
   expect(await agent.call("desk__echo")).toSucceed();
   const upgraded = await startUpstream();
   upstream.intercept("POST", async ({ text, headers }, response) => {
-    const answer = await fetch(upgraded.url, { method: "POST", body: text, headers: headers as HeadersInit });
+    const { "content-length": _, ...others } = headers as Record<string, string>;
+    const answer = await fetch(upgraded.url, { method: "POST", body: text, headers: others });
     sendJson(response, await answer.json(), answer.status);
   });
   expect(await agent.call("desk__echo")).toSucceed();

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { ERAS, sendJson, supportDesk, tool } from "../support/index.ts";
 import { connectSdk1, SDKS } from "../support/sdk.ts";
@@ -178,7 +178,7 @@ test.each(SDKS)("SDK $sdk follows a changing list by itself", async ({ connect }
   await expect.poll(() => names).toEqual(["desk__list_tickets", "desk__close_ticket"]);
 });
 
-test("a JSON answer with a byte order mark, or without its content type, is read", async () => {
+test("a JSON answer is read as a batch of one, and with a byte order mark and no content type", async () => {
   const { agent, upstream } = await supportDesk();
   const body = ({ message: { id } }) => ({ jsonrpc: "2.0", id, result: { content: [] } });
   upstream.intercept("tools/call", (request, response) => sendJson(response, [body(request)]), { times: 1 });

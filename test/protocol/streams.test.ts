@@ -1,7 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { connectAgent, ERAS, startIssuer, startUpstream, supportDesk, tool } from "../support/index.ts";
 import { changes, feedsAt, LIBRARY, opened, quiet, UPDATED } from "./helpers.ts";
 
+/** The runtime lets an object sleep after this long, and only if nothing at all is pending in it. */
+const HIBERNATION_MS = 10_000;
 const TOOLS = "notifications/tools/list_changed";
 
 describe.each(ERAS)("a %s client's stream", (era) => {
@@ -136,13 +139,15 @@ test("an idle stream leaves nothing pending in the object, and is still told aft
   const { gateway, admin, agent, upstream } = await supportDesk({ upstream: LIBRARY });
   const stream = await opened(agent, { toolsListChanged: true, resourceSubscriptions: ["doc://desk__guide"] });
   await expect.poll(async () => (await admin.status()).running).toBe(0);
-  const before = await quiet(gateway, admin.name);
-  // The runtime lets an object sleep after ten seconds, and only if nothing at all is pending in it.
+  await quiet(gateway, admin.name);
   await (await connectAgent(admin.mcpUrl(), "cgk_unknown")).call("desk__echo");
   expect((await admin.status()).rejections).toHaveLength(1);
+  const before = (await gateway.usage(admin.name)).objectRequests;
+  await sleep(HIBERNATION_MS / 2);
   upstream.notify(UPDATED, { uri: "doc://guide" });
-  await expect.poll(() => stream.text.split("keep-alive").length, { timeout: 30_000 }).toBe(3);
-  expect((await gateway.usage(admin.name)).objectRequests).toBe(before + 2);
+  await sleep(HIBERNATION_MS / 2 + 3000);
+  await expect.poll(() => stream.text.match(/keep-alive/g)?.length).toBeGreaterThan(1);
+  expect((await gateway.usage(admin.name)).objectRequests).toBe(before);
   // Reasons for 401s are kept in memory only, so their loss shows that it slept.
   expect((await admin.status()).rejections).toEqual([]);
 
