@@ -6,19 +6,18 @@ CREATE TABLE tenants (
 
 -- Within a tenant `at` never goes back, so the key is in the order of `seq` and time needs no index of its own.
 -- `body` never changes. The outcome of a call that was still running when its row was written goes into `ending`.
--- The other columns repeat those two. `user` and `tool` are not generated, since SQLite could then not search
--- an index by itself.
+-- The other columns repeat those two, and verification checks that they do. Generated, each would parse the body.
 CREATE TABLE events (
   tenant TEXT NOT NULL,
   at TEXT NOT NULL,
   seq INTEGER NOT NULL,
+  kind TEXT,
   user TEXT,
   tool TEXT,
-  agent TEXT AS (body ->> '$.agent') STORED,
-  server TEXT AS (body ->> '$.server') STORED,
-  decision TEXT AS (body ->> '$.decision') STORED,
-  outcome TEXT AS (coalesce(ending ->> '$.outcome', body ->> '$.outcome')) STORED,
-  kind TEXT AS (iif(decision IS NULL, 'change', 'call')) VIRTUAL,
+  agent TEXT,
+  server TEXT,
+  decision TEXT,
+  outcome TEXT,
   hash TEXT NOT NULL,
   ending TEXT,
   body TEXT NOT NULL,

@@ -1,4 +1,4 @@
-import { type Chained, type Head, linkHash, type Settled } from "../policy/audit-chain.ts";
+import { type Head, linkHash, type Settled } from "../policy/audit-chain.ts";
 import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
 import { type AuditEvent, type Ending, endingOf } from "../policy/events.ts";
 
@@ -16,6 +16,7 @@ export interface Entries {
 }
 
 export interface NewRow {
+  event: AuditEvent;
   seq: number;
   at: string;
   hash: string;
@@ -51,12 +52,13 @@ function cutShort(value: unknown): unknown {
   return typeof value === "object" ? { start: cutShort(JSON.stringify(value)) } : value;
 }
 
-/** The event's JSON, short enough for any row or message. */
-export function boundedJson(event: AuditEvent): string {
+/** The event and its JSON, short enough for any row or message. */
+export function bounded(event: AuditEvent): { event: AuditEvent; json: string } {
   const json = JSON.stringify(event);
-  if (json.length <= AUDIT_LIMITS.eventLength) return json;
+  if (json.length <= AUDIT_LIMITS.eventLength) return { event, json };
   const fields = Object.entries(event).map(([key, value]) => [key, cutShort(value)]);
-  return JSON.stringify({ ...Object.fromEntries(fields), truncated: true });
+  const short = { ...Object.fromEntries(fields), truncated: true } as AuditEvent;
+  return { event: short, json: JSON.stringify(short) };
 }
 
 /** Chains entries on to `before`. The same input gives the same bytes, so a write can be repeated. */
@@ -70,12 +72,13 @@ export function chain(before: Tip, entries: Entries): Batch {
     late.push({ seq, at, ending });
     tip.settles.push([seq, ending]);
   }
-  const rows = entries.events.map((event: Chained): NewRow => {
+  const rows = entries.events.map((event): NewRow => {
     // An object that moves to another machine may find the clock behind, and the table's key needs time in order.
     if (event.at < tip.at) event.at = tip.at;
     const { seq, at } = event;
     if (event.kind === "call" && event.outcome === "running") tip.running[seq] = at;
-    let body = boundedJson(event);
+    const kept = bounded(event);
+    let body = kept.json;
     if (tip.settles.length > 0) {
       body = `${body.slice(0, -1)},"settles":${JSON.stringify(tip.settles.splice(0, SETTLES_PER_EVENT))}}`;
     }
@@ -83,7 +86,7 @@ export function chain(before: Tip, entries: Entries): Batch {
     tip.at = at;
     tip.hash = linkHash(tip.hash, body);
     tip.length += body.length;
-    return { seq, at, hash: tip.hash, body };
+    return { event: kept.event, seq, at, hash: tip.hash, body };
   });
   return { rows, late, tip };
 }

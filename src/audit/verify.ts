@@ -40,9 +40,8 @@ function begin(snapshot: Snapshot): Progress {
 }
 
 const COLUMNS_AGREE = [
-  ...["user", "tool", "agent", "server", "decision"].map((column) => `${column} IS body ->> '$.${column}'`),
+  ...["kind", "user", "tool", "agent", "server", "decision"].map((column) => `${column} IS body ->> '$.${column}'`),
   "outcome IS coalesce(ending ->> '$.outcome', body ->> '$.outcome')",
-  "kind IS body ->> '$.kind'",
 ].join(" AND ");
 
 /** The first of these rows with a column that says something else than its body. It would escape queries. */

@@ -1,4 +1,6 @@
-import type { Batch } from "./batch.ts";
+import { Buffer } from "node:buffer";
+import type { CallEvent } from "../policy/events.ts";
+import type { Batch, NewRow } from "./batch.ts";
 
 /** Whose events they are. */
 export interface Source {
@@ -10,11 +12,21 @@ export interface Source {
 const VALUE_LENGTH = 300_000;
 
 const REGISTER = "INSERT OR IGNORE INTO tenants VALUES (?, ?)";
-/** Each body is under its hash, time and number run together, which is cheaper than finding those in it. */
-const INSERT = `INSERT OR IGNORE INTO events (tenant, at, seq, hash, user, tool, body)
-  SELECT ?1, substr(key, 65, 24), substr(key, 89), substr(key, 1, 64), value ->> '$.user', value ->> '$.tool', value
-  FROM json_each(?2)`;
-const SETTLE = `UPDATE events SET ending = late.value -> '$.ending' FROM json_each(?2) AS late
+const slice = (start: number, length: number | string): string =>
+  `CAST(substr(CAST(?2 AS BLOB), (value >> 32) + ${start}, ${length}) AS TEXT)`;
+
+// Parsing each body again in SQLite would be a third of the cost of a write. So ?2 has every row's time, hash and
+// body run together, and ?3 has a number for each row: its offset there (21 bits), its body's length in bytes (20),
+// and which entry of ?4 has its other columns (12). Rows that are alike in those share an entry.
+const INSERT = `WITH alike (id, kind, user, tool, agent, server, decision, outcome) AS MATERIALIZED
+    (SELECT key + 0, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6
+      FROM json_each(?4))
+  INSERT OR IGNORE INTO events (tenant, seq, at, hash, body, kind, user, tool, agent, server, decision, outcome)
+  SELECT ?1, ?5 + key, ${slice(1, 24)}, ${slice(25, 64)}, ${slice(89, "(value >> 12) & 0xfffff")},
+    kind, user, tool, agent, server, decision, outcome
+  FROM json_each(?3) CROSS JOIN alike ON alike.id = value & 0xfff`;
+const SETTLE = `UPDATE events SET ending = late.value -> '$.ending', outcome = late.value ->> '$.ending.outcome'
+  FROM json_each(?2) AS late
   WHERE tenant = ?1 AND at = late.value ->> '$.at' AND seq = late.value ->> '$.seq'`;
 
 /** The texts, joined by commas into as few pieces as fit in a value each. */
@@ -29,13 +41,33 @@ export function* joined(texts: Iterable<string>): Generator<string> {
   if (piece !== "") yield piece;
 }
 
+/** The values of ?2 to ?5 for each statement. */
+function* packed(rows: NewRow[]): Generator<[text: string, places: string, alike: string, firstSeq: number]> {
+  let [text, offset] = ["", 0];
+  const places: number[] = [];
+  const alike = new Map<string, number>();
+  for (const row of rows) {
+    const { kind, user, tool, agent, server, decision, outcome } = row.event as CallEvent;
+    const columns = JSON.stringify([kind, user, tool, agent, server, decision, outcome]);
+    let id = alike.get(columns);
+    if (id === undefined) alike.set(columns, (id = alike.size));
+    const length = Buffer.byteLength(row.body);
+    places.push(offset * 2 ** 32 + length * 2 ** 12 + id);
+    text += row.at + row.hash + row.body;
+    offset += row.at.length + row.hash.length + length;
+    if (text.length < VALUE_LENGTH && row !== rows.at(-1)) continue;
+    yield [text, `[${places.join()}]`, `[${[...alike.keys()].join()}]`, row.seq - places.length + 1];
+    [text, offset, places.length] = ["", 0, 0];
+    alike.clear();
+  }
+}
+
 /** One transaction. Writing the same batch again, at any later time, changes nothing. */
 export async function writeBatch(db: D1Database, { id, name }: Source, { rows, late }: Batch): Promise<void> {
-  const inserts = joined(rows.map(({ hash, at, seq, body }) => `"${hash}${at}${seq}":${body}`));
   const updates = joined(late.map((each) => JSON.stringify(each)));
   await db.batch([
     ...(rows[0]?.seq === 1 ? [db.prepare(REGISTER).bind(id, name)] : []),
-    ...inserts.map((members) => db.prepare(INSERT).bind(id, `{${members}}`)),
+    ...packed(rows).map((values) => db.prepare(INSERT).bind(id, ...values)),
     ...updates.map((items) => db.prepare(SETTLE).bind(id, `[${items}]`)),
   ]);
 }

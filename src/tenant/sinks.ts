@@ -1,4 +1,4 @@
-import { boundedJson, fold } from "../audit/batch.ts";
+import { bounded, fold } from "../audit/batch.ts";
 import { type EndRecord, type LogEntry, otlpRequest } from "../audit/otlp.ts";
 import { webhookHeaders } from "../audit/webhook.ts";
 import { joined } from "../audit/write.ts";
@@ -88,7 +88,7 @@ function queueWebhooks(core: Core, webhooks: WebhookConfig[], events: AuditEvent
   for (const event of events.filter((each) => each.kind === "change" || isNewAttempt(core, each, seen))) {
     const topic = topicOf(event);
     const about = { type: event.kind === "change" ? event.action : topic, timestamp: event.at, tenant: core.meta.name };
-    const body = `${JSON.stringify(about).slice(0, -1)},"data":${boundedJson(event)}}`;
+    const body = `${JSON.stringify(about).slice(0, -1)},"data":${bounded(event).json}}`;
     const message = { id: `${core.meta.id}_${event.seq}`, body, queuedAt: Date.now() };
     for (const { name } of webhooks.filter(({ events: topics }) => topics?.includes(topic) ?? true)) {
       changeOutbox(core, name, (outbox) => push(core, name, outbox, message));
@@ -111,7 +111,10 @@ function queueLogs(core: Core, events: AuditEvent[], endings: Page["endings"]): 
       ...ending,
     }));
   changeOutbox(core, OTLP, (outbox) => {
-    for (const entries of joined([...ends.map((end) => JSON.stringify(end)), ...copies.map(boundedJson)])) {
+    for (const entries of joined([
+      ...ends.map((end) => JSON.stringify(end)),
+      ...copies.map((event) => bounded(event).json),
+    ])) {
       push(core, OTLP, outbox, { id: String(outbox.next), body: `[${entries}]`, queuedAt });
     }
   });
