@@ -56,10 +56,15 @@ export function recheck(core: Core, call: Running): Verdict | undefined {
   return verdict;
 }
 
-/** Whether a call that was already ordered cut is this revocation's to wait for as well. */
-function isCoveredBy(revocation: string, verdict: Verdict | undefined): boolean {
-  if (verdict?.decision !== "revoked") return verdict?.decision === "needs_arguments" || !verdict;
-  return verdict.revocations?.some(({ id }) => id === revocation) ?? false;
+/**
+ * Whether a call that was already ordered cut is this revocation's to wait for as well. The selector is asked
+ * and not the verdict, which names no revocation once the call's server or grant is gone.
+ */
+function isCoveredBy(core: Core, revocation: string, { call, party }: Running, verdict: Verdict | undefined): boolean {
+  const { server, version = "", host = "", kind, name } = call;
+  const judged = verdict && "target" in verdict ? verdict.target : undefined;
+  const target = judged ?? { server, version, host, tool: kind === "tool" ? name : undefined };
+  return core.state.revocations.matching(party.caller, target).some(({ id }) => id === revocation);
 }
 
 /**
@@ -77,7 +82,8 @@ export async function enforce(
   for (const call of callsOf(core).running.values()) {
     const wasCut = call.refusal !== undefined;
     const verdict = recheck(core, call);
-    if (verdict?.decision === "allowed" || (wasCut && revocation && !isCoveredBy(revocation, verdict))) continue;
+    if (verdict?.decision === "allowed") continue;
+    if (wasCut && revocation && !isCoveredBy(core, revocation, call, verdict)) continue;
     inFlight.unconfirmed++;
     const reported = new Promise<Report>((done) => (call.waiters ??= []).push({ since: Date.now(), resolve: done }));
     reports.push(
