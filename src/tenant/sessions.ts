@@ -89,6 +89,12 @@ export function requireClient(core: Core, credential: Credential, session: strin
   return client;
 }
 
+/** A user's sessions at one upstream, the most recently used first. */
+export function sessionsAt(core: Core, endpoint: Endpoint, user: string): UpstreamSession[] {
+  const states = stored.values(core, [user]).toSorted((a, b) => b.savedAt - a.savedAt);
+  return states.flatMap(({ upstreams }) => upstreams[endpoint.id] ?? []);
+}
+
 /** Forgets a user's sessions at one upstream, which belong to a connection that has ended. */
 export function forgetSessions(core: Core, endpoint: Endpoint, user: string): void {
   for (const [key, state] of Array.from(stored.entries(core, [user]))) {
