@@ -25,9 +25,14 @@ const INSERT = `WITH alike (id, kind, user, tool, agent, server, decision, outco
   SELECT ?1, ?5 + key, ${slice(1, 24)}, ${slice(25, 64)}, ${slice(89, "(value >> 12) & 0xfffff")},
     kind, user, tool, agent, server, decision, outcome
   FROM json_each(?3) CROSS JOIN alike ON alike.id = value & 0xfff`;
-const SETTLE = `UPDATE events SET ending = late.value -> '$.ending', outcome = late.value ->> '$.ending.outcome'
-  FROM json_each(?2) AS late
-  WHERE tenant = ?1 AND at = late.value ->> '$.at' AND seq = late.value ->> '$.seq'`;
+
+// An update, since every row conflicts. UPDATE … FROM cannot fix the order of its join, and reads all the tenant's rows.
+const SETTLE = `WITH late (late_at, late_seq, ending, outcome) AS MATERIALIZED
+    (SELECT value ->> '$.at', value ->> '$.seq', value -> '$.ending', value ->> '$.ending.outcome' FROM json_each(?2))
+  INSERT INTO events (tenant, at, seq, hash, body, ending, outcome)
+  SELECT tenant, at, seq, '', '', late.ending, late.outcome
+  FROM late CROSS JOIN events ON tenant = ?1 AND at = late_at AND seq = late_seq WHERE TRUE
+  ON CONFLICT DO UPDATE SET ending = excluded.ending, outcome = excluded.outcome`;
 
 /** The texts, joined by commas into as few pieces as fit in a value each. */
 export function* joined(texts: Iterable<string>): Generator<string> {
