@@ -48,6 +48,7 @@ const ACTIONS: Record<string, string> = {
   "link.create": "Sign-in link made",
   "feed.open": "Listening for changes",
   "catalogue.change": "Catalogue changed",
+  "catalogue.read": "Catalogue read",
   "config.put": "Config saved",
   "secret.put": "Secret saved",
   "secret.delete": "Secret deleted",

@@ -29,7 +29,7 @@ a.quiet { color: inherit; text-decoration: underline dotted var(--muted); }
 a.quiet:hover { color: var(--bad); text-decoration: underline; }
 :focus-visible { outline: 2px solid var(--accent); outline-offset: 2px; }
 code, pre, textarea { font-family: var(--mono); font-size: 0.8125rem; }
-code { overflow-wrap: anywhere; }
+code, .long { overflow-wrap: anywhere; }
 pre { padding: 0.875rem 1rem; border-radius: 8px; background: var(--well); white-space: pre-wrap; overflow-wrap: anywhere; }
 time { font-variant-numeric: tabular-nums; white-space: nowrap; }
 .muted { color: var(--muted); }
@@ -113,7 +113,8 @@ th, td { padding: 0.625rem 0.75rem; text-align: left; }
 :is(th, td):last-child { padding-right: 1.25rem; }
 th { color: var(--muted); font-size: 0.75rem; font-weight: 600; }
 td { border-top: 1px solid var(--line); max-width: 30rem; }
-td code { overflow-wrap: break-word; }
+td time { white-space: normal; }
+td code:has(bdi) { overflow-wrap: break-word; }
 td.end .actions { justify-content: end; flex-wrap: nowrap; }
 .facts { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: 0.375rem 1.5rem; }
 .facts > div { display: contents; }
@@ -140,7 +141,7 @@ td.end .actions { justify-content: end; flex-wrap: nowrap; }
 .diff > * { display: block; text-decoration: none; }
 .diff ins { background: var(--good-wash); color: var(--good); } .diff del { background: var(--bad-wash); color: var(--bad); }
 
-@media (max-width: 44rem) {
+@media (max-width: 50rem) {
   .bar, .tabs, main { padding-inline: 1rem; }
   main, .narrow main { padding-top: 1.25rem; }
   .card:not(.flush), .list:not(.inner) > li { padding-inline: 1rem; }

@@ -3,6 +3,9 @@ import type { Child } from "hono/jsx";
 /** Controls, bidirectional marks, unusual spaces and all else that draws nothing or moves other text about. */
 const HIDDEN = /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
 
+/** Longer text may be broken anywhere, so that it cannot push a table off the screen. */
+const UNBROKEN_LENGTH = 20;
+
 /** As JSON would spell the characters, so that arguments shown this way still mean the same. */
 function escaped(text: string): string {
   return text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -11,7 +14,11 @@ function escaped(text: string): string {
 /** Untrusted text: nothing in it is invisible, and it cannot reorder the words around it. */
 export function Text({ children }: { children: string }): Child {
   const parts = children.split(HIDDEN);
-  return <bdi dir="ltr">{parts.map((part, at) => (at % 2 ? <mark class="escape">{escaped(part)}</mark> : part))}</bdi>;
+  return (
+    <bdi dir="ltr" class={children.length > UNBROKEN_LENGTH ? "long" : undefined}>
+      {parts.map((part, at) => (at % 2 ? <mark class="escape">{escaped(part)}</mark> : part))}
+    </bdi>
+  );
 }
 
 export function hasHidden(text: string): boolean {

@@ -66,7 +66,17 @@ function eventCells(event: AuditEvent & { tenant?: string }, here: string): Chil
   const subject = <Subject event={event} />;
   return [
     <Time at={at} />,
-    ...(tenant === undefined ? [] : [isOfTenant ? <a href={base}>{tenant}</a> : <span class="muted">Fleet</span>]),
+    ...(tenant === undefined
+      ? []
+      : [
+          isOfTenant ? (
+            <a href={base}>
+              <Name>{tenant}</Name>
+            </a>
+          ) : (
+            <span class="muted">Fleet</span>
+          ),
+        ]),
     <Who base={base} user={user} />,
     <Who base={base} agent={agent} />,
     server ? (

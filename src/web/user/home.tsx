@@ -16,7 +16,7 @@ import type { Visit } from "./visit.tsx";
 const EVENTS_READ = 100;
 const EVENTS_SHOWN = 8;
 /** The gateway's own housekeeping, and what the call beside it says already. The API has these too. */
-const ROUTINE = new Set(["feed.open", "link.create", "approval.request", "catalogue.change"]);
+const ROUTINE = new Set(["feed.open", "link.create", "approval.request", "catalogue.change", "catalogue.read"]);
 
 function Agent({
   agent: { id, name, status, revocation, lastAllowedAt },
