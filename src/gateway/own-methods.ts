@@ -43,7 +43,11 @@ function capabilitiesOf({ view }: Visit, servers: About[]): Capabilities {
   // A revocation changes a list whether or not the upstream ever does.
   const changing = (list: unknown): unknown => (isObject(list) ? { ...list, listChanged: true } : undefined);
   return {
-    ...{ tools: changing(tools), prompts: changing(prompts), resources: changing(resources), completions, logging },
+    tools: changing(tools),
+    prompts: changing(prompts),
+    resources: changing(resources),
+    completions,
+    logging,
     ...(extensions.length > 0 && { extensions: Object.fromEntries(extensions) }),
   };
 }

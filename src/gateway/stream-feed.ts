@@ -13,6 +13,10 @@ import { backOff } from "./stream-socket.ts";
 export const LISTEN = "subscriptions/listen";
 const LISTEN_ID = "feed";
 const LONGEST_RETRY_MS = 60_000;
+/** A stream that its upstream ends sooner than this has heard nothing, so there is no gap to close yet. */
+const SETTLED_MS = 200;
+/** The ways in which servers say that they have no such stream. */
+const NO_STREAM = new Set([400, 404, 405, 406, 415, 501]);
 
 /** What a feed needs of the client's stream that it is held for. */
 export interface FeedHost {
@@ -57,6 +61,7 @@ export function startFeed(host: FeedHost, plan: FeedPlan, isLate: boolean): Feed
   let rejected: Peer["auth"] | undefined;
   let isRecorded = false;
   let hasGap = isLate;
+  let settling: ReturnType<typeof setTimeout> | undefined;
   let isTidy = false;
   /** A session that was opened for this feed alone. */
   let opened: Pick<Peer, "sessionId" | "protocolVersion"> | undefined;
@@ -100,17 +105,19 @@ export function startFeed(host: FeedHost, plan: FeedPlan, isLate: boolean): Feed
     const response = await (isModern(base) ? listen(base, feed.plan, signal) : olderStream(base, stateful));
     const { status } = response;
     // A 404 in a session that is seconds old is from a server that has no route for GET.
-    if (status === 405 || (status === 404 && isFresh) || (response.ok && !isEventStream(response))) {
+    if ((status === 404 && isFresh) || (response.ok && !isEventStream(response))) {
       await response.body?.cancel();
       return false;
     }
     if (!response.ok) {
       position = {};
-      const { error } = (await errorAnswer(feed.peer, response, LISTEN_ID)).value;
-      return !isObject(error) || error.code !== METHOD_NOT_FOUND;
+      await errorAnswer(feed.peer, response, LISTEN_ID).catch((error: unknown) => {
+        if (asUpstreamError(error).details.stale) throw error;
+      });
+      return !NO_STREAM.has(status);
     }
     if (!isModern(base)) ready.resolve();
-    if (hasGap && feed.plan.lookout) host.onGap(feed);
+    if (hasGap && feed.plan.lookout) settling = setTimeout(() => host.onGap(feed), SETTLED_MS);
     for await (const message of messagesOf(response, position)) {
       ready.resolve();
       if (isObject(message.value.error) && message.value.error.code === METHOD_NOT_FOUND) return false;
@@ -136,6 +143,7 @@ export function startFeed(host: FeedHost, plan: FeedPlan, isLate: boolean): Feed
       const startedAt = Date.now();
       const goesOn = await connect().catch(recover);
       ready.resolve();
+      clearTimeout(settling);
       hasGap = true;
       if (!goesOn) break;
       if (Date.now() - startedAt > TIMES.keepAlive) failures = 0;

@@ -11,8 +11,8 @@ export interface Feeds {
 }
 
 /** A session's stream carries whatever the session has asked for. Any other is opened for one purpose. */
-function purposeOf({ sessionId, lookout, subscriptions }: FeedPlan): string {
-  return sessionId ?? JSON.stringify([lookout, subscriptions.map(({ uri }) => uri)]);
+function purposeOf({ protocolVersion, sessionId, lookout, subscriptions }: FeedPlan): string {
+  return sessionId ?? JSON.stringify([protocolVersion, lookout, subscriptions.map(({ uri }) => uri)]);
 }
 
 export function feedsOf(host: FeedHost): Feeds {
@@ -23,7 +23,7 @@ export function feedsOf(host: FeedHost): Feeds {
 
   function start(plan: FeedPlan): void {
     const previous = current.get(plan.id);
-    const feed = startFeed(host, plan, isLate && !previous?.plan.lookout);
+    const feed = startFeed(host, plan, isLate);
     current.set(plan.id, feed);
     running.add(feed);
     void feed.done.then(() => running.delete(feed));

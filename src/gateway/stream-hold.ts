@@ -129,7 +129,8 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     }
     clearTimeout(lease);
     if (!signal.aborted) return next;
-    return void next?.close();
+    next?.close();
+    return undefined;
   }
 
   async function greet(): Promise<void> {

@@ -69,7 +69,10 @@ export async function connectSocket(env: Env, tenant: string, hello: Hello): Pro
   });
   write(JSON.stringify(hello));
   const first = await within(TIMES.authority, greeted.promise);
-  if (!first) return void close();
+  if (!first) {
+    close();
+    return undefined;
+  }
 
   return {
     first,

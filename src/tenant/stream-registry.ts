@@ -124,8 +124,18 @@ export function planFeeds(core: Core, stream: Stream): FeedPlan[] {
   const { party, reachable } = stream.seen;
   const { client, credential, only } = stream.kept;
   const plans = new Map<string, FeedPlan>();
-  const planFor = ({ id, server, version }: Endpoint): FeedPlan => {
-    const plan = plans.get(id) ?? { id, server, version, lookout: false, subscriptions: [] };
+  const spokenAt = (endpoint: Endpoint): string | undefined =>
+    catalogueOf(core, endpoint, party.caller.user)?.protocolVersion;
+  const planFor = (endpoint: Endpoint): FeedPlan => {
+    const { id, server, version } = endpoint;
+    const plan = plans.get(id) ?? {
+      id,
+      server,
+      version,
+      protocolVersion: spokenAt(endpoint),
+      lookout: false,
+      subscriptions: [],
+    };
     plans.set(id, plan);
     return plan;
   };
@@ -136,7 +146,8 @@ export function planFeeds(core: Core, stream: Stream): FeedPlan[] {
   const state = isNewest ? clientState(core, { party, session: client.session }) : undefined;
   for (const [id, { sessionId }] of Object.entries(state?.upstreams ?? {})) {
     const endpoint = reachable.get(id);
-    if (endpoint && sessionId !== undefined) planFor(endpoint).sessionId = sessionId;
+    if (endpoint && sessionId !== undefined && spokenAt(endpoint) !== MODERN_VERSION)
+      planFor(endpoint).sessionId = sessionId;
   }
   for (const subscription of state?.subscriptions ?? stream.subscriptions) {
     const { server, uri: name } = subscription;

@@ -43,6 +43,7 @@ export interface FeedPlan {
   id: string;
   server: string;
   version: string;
+  protocolVersion?: string;
   /** It is the one that hears of changes to the upstream's lists for everyone who shares the catalogue. */
   lookout: boolean;
   /** The older client's own session at the upstream, whose logs and requests are the client's. */

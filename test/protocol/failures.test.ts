@@ -153,15 +153,16 @@ test("a dead upstream's tools stay listed and are refused untried, until it is b
   const servers = { dead: { url: dead.url }, hanging: { url: hanging.url } };
   const grants = ["desk", "dead", "hanging"].map((server) => ({ server, tool: "echo" }));
   const { admin, agent } = await supportDesk({ config: { servers, grants } });
+  const refusal = async () => (await agent.call("dead__echo")).denial;
   await dead.stop();
   hanging.intercept("*", () => true);
   void admin.refresh("hanging").catch(() => undefined);
 
-  await expect.poll(() => agent.call("dead__echo")).toBeRefused("upstream_unavailable", { reached: "no" });
+  await expect.poll(refusal).toMatchObject({ code: "upstream_unavailable", reached: "no" });
   expect(await agent.toolNames()).toEqual(["dead__echo", "desk__echo", "hanging__echo"]);
   expect(await agent.call("desk__echo")).toSucceed();
   expect((await admin.status()).servers.dead.health).toBe("down");
   await dead.start();
-  await expect.poll(() => agent.call("dead__echo"), { interval: 200 }).toSucceed();
+  await expect.poll(refusal, { interval: 200 }).toBeUndefined();
   expect(dead.calls).toHaveLength(1);
 });

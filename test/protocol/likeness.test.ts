@@ -36,7 +36,7 @@ function stateOf(grants, revocations, pins): any {
   };
 }
 
-test("callers who are taken to be alike are shown the same list", () => {
+test("callers who are taken to be alike are shown the same list", async () => {
   const grants = fc.array(some({ ...SELECTOR, version: ["v1"] }), { minLength: 1, maxLength: 3 });
   const terms = some({ keepListed: [true], issuedBefore: [5], expiresAt: [5, 50] });
   const revocations = fc.array(fc.tuple(some(SELECTOR), terms), { maxLength: 2 });
@@ -45,7 +45,7 @@ test("callers who are taken to be alike are shown the same list", () => {
     { maxLength: 1 },
   );
   let shared = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(grants, revocations, pins, (...rules) => {
       const state = stateOf(...rules);
       const shown = new Map<string, string>();

@@ -171,6 +171,16 @@ test("an upstream that answers 405 is left alone, and one that hangs up is liste
   expect(upstream.requests.map(({ httpMethod }) => httpMethod)).toEqual(["GET"]);
 });
 
+test("a lookout spends no quota and asks for no approval", async () => {
+  const limits = [{ server: "desk", calls: 1, seconds: 600, per: "tenant" }];
+  const approvals = [{ server: "desk", user: "alice", approvers: { user: "carol" } }];
+  const { admin, agent, upstream } = await supportDesk({ config: { limits, approvals } });
+  await opened(agent);
+  await feedsAt(upstream, 1);
+  expect(await admin.audit({ kind: "call" })).toEqual([]);
+  expect(await (await admin.agent({ user: "bob" })).call("desk__echo")).toSucceed();
+});
+
 test("a caller without a grant opens no feed", async () => {
   const { admin, agent, upstream } = await supportDesk({ config: { grants: [{ server: "desk", user: "bob" }] } });
   await opened(agent);
