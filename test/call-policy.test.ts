@@ -105,6 +105,14 @@ describe("limits", () => {
     ]).toEqual(expected);
   });
 
+  test("two limits that differ only in calls count each call once", async () => {
+    const limits = [9, 2].map((calls) => ({ server: "desk", seconds: 600, calls }));
+    const { agent } = await supportDesk({ config: { limits } });
+    expect(await agent.call("desk__echo")).toSucceed();
+    expect(await agent.call("desk__echo")).toSucceed();
+    expect(await agent.call("desk__echo")).toBeRefused("rate_limited");
+  });
+
   test("the call goes through after retryAfterMs", async () => {
     const { agent } = await limited({ calls: 1, seconds: 2 });
     const answers = await Promise.all([agent.call("desk__echo"), agent.call("desk__echo")]);

@@ -236,12 +236,43 @@ describe("cost", () => {
     expect(evaluate("args.deep == args.deep", json)).toBeUndefined();
   });
 
-  test("conditions share a call's budget, and an earlier one takes nothing from a later one", () => {
+  test("costly conditions share a call's budget, and an earlier one takes nothing from a later one", () => {
     const source = "args.a.all(x, x >= 0)";
-    const args = readArguments(numbers(1000), 100);
+    const among = (count, rival) =>
+      readArguments(numbers(1000), () => Array.from({ length: count }, (_, n) => [rival(n), alice]));
+    const args = among(20, (n) => `args.a.all(x, x >= -${n})`);
     expect(evaluateCondition("args.a.all(x, args.a.all(y, true))", args, alice)).toBeUndefined();
     expect(evaluateCondition(source, args, alice)).toBe(true);
-    expect(evaluateCondition(source, readArguments(numbers(1000), 10_000), alice)).toBeUndefined();
+    expect(
+      evaluateCondition(
+        source,
+        among(100, (n) => `args.a.all(x, x >= -${n})`),
+        alice,
+      ),
+    ).toBeUndefined();
+    expect(
+      evaluateCondition(
+        source,
+        among(2000, (n) => `args.b == ${n}`),
+        alice,
+      ),
+    ).toBe(true);
+  });
+
+  test("parsing is paid for, so a huge map or list has no answer, and does no harm beside what is read", () => {
+    const map = JSON.stringify(Object.fromEntries(Array.from({ length: 50_000 }, (_, n) => [`k${n}`, 1])));
+    const json = `{"map":${map},"list":[${"0,".repeat(1_500_000)}0],"n":1}`;
+    expect(evaluate("args.n == 1", json)).toBe(true);
+    expect(evaluate("args.map.k1 == 1", json)).toBeUndefined();
+    expect(evaluate("args.list[0] == 0", json)).toBeUndefined();
+    expect(evaluate("args.k1 == 1", map)).toBeUndefined();
+  });
+
+  test("a thousand recipients can be checked, as text or as objects", () => {
+    const to = Array.from({ length: 1000 }, (_, n) => ({ name: `Person ${n}`, email: `person${n}@example.com` }));
+    const json = JSON.stringify({ to, body: "x".repeat(3_000_000) });
+    expect(evaluate("args.to.all(a, a.email.endsWith('@example.com'))", json)).toBe(true);
+    expect(evaluate("args.to.all(a, a.email.matches('^[a-z0-9.]+@example[.]com$'))", json)).toBe(true);
   });
 });
 

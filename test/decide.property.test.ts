@@ -2,6 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { openCatalogue } from "../src/policy/catalogue.ts";
 import { decide } from "../src/policy/decide.ts";
+import { canonical } from "../src/policy/json.ts";
 import { compilePolicy } from "../src/policy/policy.ts";
 import { ruleIndex } from "../src/policy/rule-index.ts";
 import { fits, matchesWhat, matchesWho } from "../src/policy/selector.ts";
@@ -168,4 +169,34 @@ test("list, call and explain agree", async () => {
   );
   await fc.assert(property, { seed: SEED, numRuns: 30 });
   expect(seen).toEqual(new Set(["allowed", "unknown_tool", "revoked", "forbidden"]));
+});
+
+test("what a condition found for a task stops counting once the group that it saw is taken away", () => {
+  const state: any = {
+    ...compilePolicy({ servers, grants: [{ server: "desk", when: "args.n < 5 || 'staff' in caller.groups" }] }),
+    revocations: ruleIndex([]),
+    catalogue: () => catalogue,
+    isConnected: () => true,
+  };
+  const staff = { user: "alice", groups: ["staff"], scopes: [] };
+  const call = { stage: "running", kind: "tool", server: "desk", name: "get_a" } as const;
+  const { facts } = decide(state, staff, { ...call, args: '{"n":9}' }, 0) as any;
+
+  expect(decide(state, staff, { ...call, facts }, 0).decision).toBe("allowed");
+  expect(decide(state, staff, { ...call, known: facts }, 0).decision).toBe("allowed");
+  expect(decide(state, { ...staff, groups: [] }, { ...call, facts }, 0).decision).toBe("forbidden");
+  expect(decide(state, { ...staff, groups: [] }, { ...call, known: facts }, 0).decision).toBe("needs_arguments");
+});
+
+test("canonical JSON has the same value, and one spelling whatever the key order and white space", () => {
+  fc.assert(
+    fc.property(fc.dictionary(fc.stringMatching(/^[a-z"\\,:{]{0,3}$/), fc.jsonValue()), (value) => {
+      const text = canonical(JSON.stringify(value));
+      expect(JSON.parse(text)).toEqual(JSON.parse(JSON.stringify(value)));
+      const reversed = Object.fromEntries(Object.entries(value).toReversed());
+      expect(canonical(` ${JSON.stringify(reversed, null, 2)} `)).toBe(text);
+    }),
+    { seed: SEED },
+  );
+  expect(canonical('{"b":1.50,"a":["\\u0061",9007199254740993]}')).toBe('{"a":["a",9007199254740993],"b":1.5}');
 });

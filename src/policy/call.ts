@@ -6,7 +6,10 @@ import type { RevocationRule } from "./revocation.ts";
 import type { RuleIndex } from "./rule-index.ts";
 import type { Target } from "./selector.ts";
 
-/** What each condition came to for one call's arguments; null where it could not be evaluated. */
+/**
+ * What each condition came to for one call's arguments; null where it could not be evaluated. One that also reads
+ * the caller is noted with the groups and scopes that it saw, since a change can take those away.
+ */
 export type Facts = Record<string, boolean | null>;
 
 export interface Call {
@@ -28,6 +31,8 @@ export interface Call {
   args?: string;
   /** In place of arguments that are gone for good. */
   facts?: Facts;
+  /** What an earlier verdict found. The arguments are needed again only for a condition that is not here. */
+  known?: Facts;
   /** The call id of the round that this one continues. */
   previous?: string;
 }

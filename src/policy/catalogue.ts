@@ -48,13 +48,17 @@ export interface CatalogueData extends Record<ListKind, Item[]> {
 export interface Catalogue extends Omit<CatalogueData, ListKind>, Record<ListKind, Map<string, Item>> {
   /** The tool or prompt name behind the hash in an exposed name. */
   unhash(hash: string): string | undefined;
+  /** The tools whose results this `ui://` resource shows. */
+  shownBy(uri: string): Item[];
 }
 
 export function openCatalogue(data: CatalogueData): Catalogue {
   const byName = (items: Item[]): Map<string, Item> => new Map(items.map((item) => [item.name, item]));
   let hashes: Map<string, string> | undefined;
+  let apps: Map<string | undefined, Item[]> | undefined;
   return {
     ...data,
+    shownBy: (uri) => (apps ??= Map.groupBy(data.tools, ({ ui }) => ui)).get(uri) ?? [],
     tools: byName(data.tools),
     prompts: byName(data.prompts),
     resources: byName(data.resources),

@@ -1,4 +1,5 @@
-import { foldKey, parseNumber } from "./condition-values.ts";
+import { CONDITION_LIMITS } from "./condition-limits.ts";
+import { foldKey, isFields, parseNumber } from "./condition-values.ts";
 import type { Fields, List, Outcome } from "./condition-values.ts";
 
 // JSON.parse cannot serve here: it drops duplicate keys and rounds numbers, which are the very
@@ -7,58 +8,88 @@ import type { Fields, List, Outcome } from "./condition-values.ts";
 
 type Document = {
   readonly text: string;
-  /** At the offset where a string, array or object starts, the offset after it. */
+  /** Where a string, array or object starts, the offset after it. Where one of the last two closes, its weight. */
   readonly ends: Int32Array;
   readonly values: Map<number, Outcome>;
 };
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
-const BETWEEN_VALUES = /[\s,:]*/y;
-const SCALAR = /[^\s,\]}]*/y;
+const COMMA = 0x2c;
+const COLON = 0x3a;
+const SPACE = 0x20;
+/** With `CASE` set, a square bracket has the code of its brace. */
+const CASE = 0x20;
+const OPEN = 0x7b;
+const CLOSE = 0x7d;
 const AMBIGUOUS = -1;
+/** Steps for setting up a list or a map, for each key of a map, and for each character of a key. */
+const PRICES = { container: 20, key: 16, keyCharacter: 2 };
 
+/** An array's weight is the number of its commas. An object's adds the price of its keys. */
 function findEnds(text: string): Int32Array {
   const ends = new Int32Array(text.length);
-  // Until it closes, a container's slot links to its parent, so that depth needs no stack.
+  const outerWeights: number[] = [];
+  // Until it closes, a container's slot links to its parent.
   let open = 0;
+  let weight = 0;
+  let string = 0;
   for (let at = 0; at < text.length; at++) {
-    const character = text[at];
-    if (character === '"') {
-      const start = at++;
-      while (at < text.length && text.charCodeAt(at) !== QUOTE) {
-        at += text.charCodeAt(at) === BACKSLASH ? 2 : 1;
-      }
-      ends[start] = at + 1;
-    } else if (character === "[" || character === "{") {
+    const code = text.charCodeAt(at);
+    if (code === COMMA) weight++;
+    else if (code === QUOTE) {
+      string = at++;
+      for (let inner; at < text.length && (inner = text.charCodeAt(at)) !== QUOTE;) at += inner === BACKSLASH ? 2 : 1;
+      ends[string] = at + 1;
+    } else if (code === COLON) weight += PRICES.key + PRICES.keyCharacter * (at - string);
+    else if ((code | CASE) === OPEN) {
       ends[at] = open;
       open = at;
-    } else if (character === "]" || character === "}") {
+      outerWeights.push(weight);
+      weight = 0;
+    } else if ((code | CASE) === CLOSE) {
       const parent = ends[open] ?? 0;
       ends[open] = at + 1;
+      ends[at] = weight;
       open = parent;
+      weight = outerWeights.pop() ?? 0;
     }
   }
   return ends;
 }
 
-function skip(pattern: RegExp, text: string, from: number): number {
-  pattern.lastIndex = from;
-  return pattern.test(text) ? pattern.lastIndex : text.length;
+function isBetweenValues(code: number): boolean {
+  return code <= SPACE || code === COMMA || code === COLON;
 }
 
-function endOf(document: Document, start: number): number {
-  return document.ends[start] || skip(SCALAR, document.text, start + 1);
+function endOf({ text, ends }: Document, start: number): number {
+  let end = ends[start] ?? 0;
+  if (end > 0) return end;
+  // A scalar is looked at no further than the longest number, so that reading one has a bounded cost.
+  const last = Math.min(text.length, start + CONDITION_LIMITS.numberDigits + 1);
+  for (end = start; end < last && isInScalar(text.charCodeAt(end));) end++;
+  return end;
+}
+
+function isInScalar(code: number): boolean {
+  return !isBetweenValues(code) && (code | CASE) !== CLOSE;
+}
+
+function weightOf(document: Document, start: number): number {
+  return document.ends[endOf(document, start) - 1] ?? 0;
 }
 
 /** Where each child starts. In an object, keys and values alternate. */
-function childrenOf(document: Document, start: number): number[] {
+function childrenOf({ text, ends }: Document, start: number): number[] {
   const children: number[] = [];
-  const close = endOf(document, start) - 1;
-  let at = skip(BETWEEN_VALUES, document.text, start + 1);
-  while (at < close) {
-    children.push(at);
-    at = skip(BETWEEN_VALUES, document.text, endOf(document, at));
+  const close = (ends[start] ?? 0) - 1;
+  for (let at = start + 1; at < close;) {
+    if (isBetweenValues(text.charCodeAt(at))) at++;
+    else {
+      children.push(at);
+      at = ends[at] || at;
+      while (at < close && !isBetweenValues(text.charCodeAt(at))) at++;
+    }
   }
   return children;
 }
@@ -69,15 +100,30 @@ function stringAt(document: Document, start: number): string {
 }
 
 function listAt(document: Document, start: number): List {
-  const children = childrenOf(document, start);
+  const commas = weightOf(document, start);
+  let children = commas === 0 ? childrenOf(document, start) : undefined;
   return {
     kind: "list",
-    size: children.length,
-    at: (index: number): Outcome => valueAt(document, children[index]),
+    size: children?.length ?? commas + 1,
+    price: PRICES.container + commas / 2,
+    at: (index: number): Outcome => valueAt(document, (children ??= childrenOf(document, start))[index]),
   };
 }
 
+/** Its keys are read only when it is used, which is after its price has been paid. */
 function fieldsAt(document: Document, start: number): Fields {
+  let read: Fields | undefined;
+  const fields = (): Fields => (read ??= readFields(document, start));
+  return {
+    kind: "map",
+    price: 2 * PRICES.container + weightOf(document, start),
+    keys: () => fields().keys(),
+    has: (key) => fields().has(key),
+    get: (key) => fields().get(key),
+  };
+}
+
+function readFields(document: Document, start: number): Fields {
   const children = childrenOf(document, start);
   const keys: string[] = [];
   const places = new Map<string, number>();
@@ -132,8 +178,9 @@ function build(document: Document, start: number): Outcome {
 
 function valueAt(document: Document, start: number | undefined): Outcome {
   if (start === undefined) return undefined;
-  // Short values are built again: keeping a million empty objects would cost far more than the text.
-  if (endOf(document, start) - start < 24 && start > 0) return build(document, start);
+  // Short scalars are built again: keeping them would cost more than the work.
+  const isContainer = (document.text.charCodeAt(start) | CASE) === OPEN;
+  if (!isContainer && endOf(document, start) - start < 64) return build(document, start);
   if (!document.values.has(start)) document.values.set(start, build(document, start));
   return document.values.get(start);
 }
@@ -141,5 +188,6 @@ function valueAt(document: Document, start: number | undefined): Outcome {
 /** Valid JSON as a value in which whatever two parsers could read differently is undefined. */
 export function viewJson(json: string): Outcome {
   const text = json.trim();
-  return valueAt({ text, ends: findEnds(text), values: new Map() }, 0);
+  const value = valueAt({ text, ends: findEnds(text), values: new Map() }, 0);
+  return isFields(value) && (value.price ?? 0) > CONDITION_LIMITS.topLevelSteps ? undefined : value;
 }

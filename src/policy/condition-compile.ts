@@ -23,8 +23,12 @@ import type { List, Outcome, Run, Value } from "./condition-values.ts";
 
 export type Program = (run: Run) => Outcome;
 
-/** The variables in reach, by their place in `Run.variables`, and the places that were read. */
-export type Scope = { readonly names: readonly string[]; readonly read: Set<number> };
+/** The variables in reach, by their place in `Run.variables`, the places that were read, and the nodes compiled. */
+export type Scope = {
+  readonly names: readonly string[];
+  readonly read: Set<number>;
+  readonly count: { nodes: number };
+};
 
 export const GLOBALS = ["args", "caller"] as const;
 export const CALLER_FIELDS = {
@@ -175,7 +179,7 @@ function translate(node: ASTNode, scope: Scope): Program {
     case "list": {
       const programs = node.args.map((item) => compile(item, scope));
       return (run) => {
-        const items = evaluateAll(run, programs);
+        const items = spend(run, 8) ? evaluateAll(run, programs) : undefined;
         return items && listOf(items);
       };
     }
@@ -228,6 +232,7 @@ function translate(node: ASTNode, scope: Scope): Program {
 
 /** Throws a `ParseError` at whatever cannot be evaluated at a known cost. */
 export function compile(node: ASTNode, scope: Scope): Program {
+  scope.count.nodes++;
   const program = translate(node, scope);
   return (run) => (spend(run, 1) ? program(run) : undefined);
 }

@@ -9,7 +9,7 @@ import {
   isQuantity,
   isWhole,
   listOf,
-  observe,
+  parsed,
   parseNumber,
   spend,
   spendOnText,
@@ -21,7 +21,10 @@ import type { Outcome, Run, Value } from "./condition-values.ts";
 type Builtin = (run: Run, first: Value, second?: Value, third?: Value) => Outcome;
 
 const patterns = new LRUCache<string, RE2JS>({
-  max: CONDITION_LIMITS.cachedPatterns,
+  maxSize: CONDITION_LIMITS.cachedPatternBytes,
+  // As measured, with the matcher's work space.
+  sizeCalculation: (compiled: RE2JS, pattern: string): number =>
+    4000 + 250 * compiled.programSize() + 100 * pattern.length,
   memoMethod: (pattern: string): RE2JS => RE2JS.compile(pattern),
 });
 
@@ -34,7 +37,7 @@ function matches(run: Run, text: Value, pattern?: Value): Outcome {
   if (typeof text !== "string" || typeof pattern !== "string") return undefined;
   const compiled = patterns.memo(pattern);
   // At worst, every instruction is live at every character.
-  if (!spend(run, 20 + (text.length * compiled.programSize()) / 4)) return undefined;
+  if (!spend(run, 50 + (text.length * compiled.programSize()) / 3)) return undefined;
   // Not `test`, whose automaton keeps megabytes of states for each pattern.
   return compiled.matcher(text).find();
 }
@@ -102,7 +105,7 @@ function join(run: Run, list: Value, separator: Value = ""): Outcome {
 
 function toNumber(run: Run, value: Value): Outcome {
   if (!spend(run, 20)) return undefined;
-  if (typeof value === "string") return observe(run, parseNumber(value));
+  if (typeof value === "string") return parsed(run, parseNumber(value));
   return isNumber(value) ? value : undefined;
 }
 
@@ -128,7 +131,7 @@ const RFC_3339 = /^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d{1,9})?(Z|[+-]\d\d:\d\
 
 function timestamp(run: Run, value: Value): Outcome {
   if (isNumber(value)) return { ...value, kind: "timestamp" };
-  if (typeof value !== "string" || !spend(run, 50)) return undefined;
+  if (typeof value !== "string" || !spend(run, 80)) return undefined;
   const [, day, time, fraction = "", zone] = RFC_3339.exec(value) ?? [];
   const milliseconds = Date.parse(`${day}T${time}${zone}`);
   // Date.parse takes 30 February for a day in March.
@@ -142,7 +145,7 @@ function timestamp(run: Run, value: Value): Outcome {
 const MILLISECONDS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 
 function duration(text: string, run: Run): Outcome {
-  if (!spend(run, 50) || !/^(?:\d{1,9}(?:\.\d{1,3})?(?:h|ms|m|s)){1,4}$/.test(text)) return undefined;
+  if (!spend(run, 80) || !/^(?:\d{1,9}(?:\.\d{1,3})?(?:h|ms|m|s)){1,4}$/.test(text)) return undefined;
   let top = 0n;
   for (const [, amount, unit = ""] of text.matchAll(/([\d.]+)([a-z]+)/g)) {
     top += BigInt(Math.round(Number(amount) * 1000)) * BigInt(MILLISECONDS[unit] ?? 0);
@@ -161,8 +164,8 @@ export const FUNCTIONS: ReadonlyMap<string, readonly [Builtin, number]> = new Ma
   ["join", [join, 2]],
   ["substring", [substring, 3]],
   ["trim", [onText(1, (text) => text.trim()), 1]],
-  ["lowerAscii", [onText(8, (text) => text.replace(/[A-Z]+/g, (part) => part.toLowerCase())), 1]],
-  ["upperAscii", [onText(8, (text) => text.replace(/[a-z]+/g, (part) => part.toUpperCase())), 1]],
+  ["lowerAscii", [onText(16, (text) => text.replace(/[A-Z]+/g, (part) => part.toLowerCase())), 1]],
+  ["upperAscii", [onText(16, (text) => text.replace(/[a-z]+/g, (part) => part.toUpperCase())), 1]],
   ["int", [toInteger, 1]],
   ["double", [toNumber, 1]],
   ["string", [toText, 1]],

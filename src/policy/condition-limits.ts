@@ -7,19 +7,23 @@ export const CONDITION_LIMITS = {
   nestedMacros: 3,
   /** Instructions in a compiled regular expression. */
   patternSize: 2000,
-  /** Steps for one condition. A step is about one operator; no clock is read. */
-  steps: 500_000,
-  /** Steps for all the conditions of one call, in equal shares so that their order cannot matter. */
-  stepsPerCall: 5_000_000,
-  /** The smallest share, which is ample for a condition that does not loop over the arguments. */
-  leastSteps: 1000,
+  /**
+   * Steps for all the conditions of one call that need more than their own allowance, in equal shares so
+   * that their order cannot matter. A step is about one operator, or 50 ns; no clock is read.
+   */
+  stepsPerCall: 600_000,
+  /** A condition's own allowance, for each of its characters. It is ample for one that does not loop. */
+  stepsPerCharacter: 12,
+  /** Steps for reading the keys at the top of the arguments, which all conditions share: about 3,000 keys. */
+  topLevelSteps: 100_000,
+  /** Steps for a condition that reads only the caller. A list evaluates it for every tool. */
+  callerSteps: 100_000,
   /** Characters that a native string operation gets through for one step. */
   charactersPerStep: 16,
   /** Digits of a number, and the size of its exponent. A double ends at 308. */
   numberDigits: 400,
-  /** Compiled conditions kept in memory, and the characters of their sources in all. */
-  cachedConditions: 20_000,
-  cachedCharacters: 2_000_000,
-  /** Compiled regular expressions kept in memory. */
-  cachedPatterns: 1000,
+  /** Bytes of an isolate's 128 MB for compiled conditions: about 7,000 ordinary ones. */
+  cachedConditionBytes: 20_000_000,
+  /** Bytes for compiled regular expressions. */
+  cachedPatternBytes: 8_000_000,
 } as const;

@@ -36,7 +36,7 @@ function equalText(run: Run, left: string, right: string): boolean | undefined {
   if (left === right) return true;
   if (!run.keys?.has(left) && !run.keys?.has(right)) return false;
   // `args.all(key, key != "force")` must not pass `Force`.
-  const affordable = spend(run, 4 + (left.length + right.length) / 4);
+  const affordable = spend(run, 4 + left.length + right.length);
   return affordable && foldKey(left) !== foldKey(right) ? false : undefined;
 }
 

@@ -11,16 +11,22 @@ export type Quantity = {
   readonly bottom: bigint;
   /** What a parser that uses doubles reads, where that is another number. */
   readonly rounded?: Quantity;
+  /** Steps for parsing it, where that takes more than any item does. */
+  readonly price?: number;
 };
 
 export type List = {
   readonly kind: "list";
   readonly size: number;
+  /** Steps for finding its items in the arguments' text. */
+  readonly price?: number;
   at(index: number): Outcome;
 };
 
 export type Fields = {
   readonly kind: "map";
+  /** Steps for finding and folding its keys in the arguments' text. */
+  readonly price?: number;
   /** Undefined where parsers disagree about which keys there are. */
   keys(): readonly string[] | undefined;
   has(key: string): boolean | undefined;
@@ -41,6 +47,8 @@ export type Run = {
   sawRounding: boolean;
   /** Keys that a macro has iterated over, which an upstream may match in any letter case. */
   keys?: Set<string>;
+  /** Lists and maps whose price has been paid. */
+  paid?: Set<List | Fields>;
   readonly variables: Outcome[];
 };
 
@@ -116,14 +124,20 @@ function exactly(text: string): Quantity | undefined {
   return shift < 0 ? { kind: "number", top: digits, bottom: scale } : whole(digits * scale);
 }
 
+const SHORT_INTEGER = /^-?\d{1,15}$/;
+
 /** Undefined for what is no decimal number, or one that a double cannot hold at all. */
 export function parseNumber(text: string): Quantity | undefined {
-  const exact = text.length > CONDITION_LIMITS.numberDigits ? undefined : exactly(text);
+  if (SHORT_INTEGER.test(text)) return whole(Number(text));
+  // Checked first, because a number that has no value cannot be charged for.
+  if (text.length > CONDITION_LIMITS.numberDigits || !Number.isFinite(Number(text))) return undefined;
+  const exact = exactly(text);
   if (!exact) return undefined;
   const double = String(Number(text));
-  if (double === text) return exact;
-  const rounded = exactly(double);
-  return rounded && (difference(exact, rounded) === 0n ? exact : { ...exact, rounded });
+  const price = (/e/i.test(text) ? 200 : 30) + 2 * text.length;
+  const rounded = double === text ? exact : exactly(double);
+  const { kind, top, bottom } = exact;
+  return rounded && { kind, top, bottom, price, rounded: difference(exact, rounded) === 0n ? undefined : rounded };
 }
 
 /** A value as this run reads it. Every number passes here on its way into an expression. */
@@ -133,18 +147,28 @@ export function observe(run: Run, value: Outcome): Outcome {
   return run.rounding ? value.rounded : value;
 }
 
-/** An item of a list. The first reading parses it, and the price must not depend on who came first. */
+/** Pays for parsing a value. Every run pays, though only the first does the work: a price must not depend on order. */
+export function parsed(run: Run, value: Outcome): Outcome {
+  if (value === undefined) spend(run, 20);
+  if (typeof value !== "object" || value === null || value.kind === "type" || !value.price) return observe(run, value);
+  if (isList(value) || isFields(value)) {
+    if (run.paid?.has(value)) return value;
+    (run.paid ??= new Set()).add(value);
+  }
+  return spend(run, value.price) ? observe(run, value) : undefined;
+}
+
 export function itemOf(run: Run, list: List, index: number): Outcome {
-  return spend(run, 4) ? observe(run, list.at(index)) : undefined;
+  return spend(run, 8) ? parsed(run, list.at(index)) : undefined;
 }
 
 export function fieldOf(run: Run, fields: Fields, key: string): Outcome {
-  return spend(run, 4 + key.length / 4) ? observe(run, fields.get(key)) : undefined;
+  return spend(run, 8 + key.length) ? parsed(run, fields.get(key)) : undefined;
 }
 
 export function hasField(run: Run, fields: Outcome, key: Outcome): boolean | undefined {
   if (!isFields(fields) || typeof key !== "string") return undefined;
-  return spend(run, 4 + key.length / 4) ? fields.has(key) : undefined;
+  return spend(run, 4 + key.length) ? fields.has(key) : undefined;
 }
 
 /**

@@ -8,7 +8,11 @@ import { fieldsOf, listOf } from "./condition-values.ts";
 import type { Fields, Outcome, Run, Value } from "./condition-values.ts";
 
 /** A call's arguments, parsed when a condition first reads them. */
-export type Arguments = { readonly steps: number; value(): Outcome };
+export type Arguments = {
+  value(): Outcome;
+  /** The steps for a condition that needs more than its own allowance. */
+  share(): number;
+};
 
 type Caller = {
   user: string;
@@ -18,7 +22,8 @@ type Caller = {
   scopes: readonly string[];
 };
 type Mistake = { message: string; position: number };
-type Condition = { program: Program; readsArguments: boolean; readsCaller: boolean } | { mistake: Mistake };
+type Compiled = { program: Program; nodes: number; readsArguments: boolean; readsCaller: boolean };
+type Condition = Compiled | { mistake: Mistake };
 
 function createEnvironment(): Environment {
   const environment = new Environment({
@@ -50,14 +55,15 @@ function build(source: string): Condition {
     environment ??= createEnvironment();
     const parsed = environment.parse(source);
     const read = new Set<number>();
-    const program = compile(parsed.ast, { names: GLOBALS, read });
+    const count = { nodes: 0 };
+    const program = compile(parsed.ast, { names: GLOBALS, read, count });
     const { type, error } = parsed.check();
     if (error) throw error;
     if (type !== "bool" && type !== "dyn") {
       const message = `A condition must be true or false, but this one gives ${type}`;
       return { mistake: { message, position: 0 } };
     }
-    return { program, readsArguments: read.has(0), readsCaller: read.has(1) };
+    return { program, nodes: count.nodes, readsArguments: read.has(0), readsCaller: read.has(1) };
   } catch (error) {
     if (error instanceof ParseError || error instanceof CelTypeError) {
       return { mistake: { message: error.summary, position: error.range?.start ?? 0 } };
@@ -68,9 +74,10 @@ function build(source: string): Condition {
 }
 
 const conditions = new LRUCache<string, Condition>({
-  max: CONDITION_LIMITS.cachedConditions,
-  maxSize: CONDITION_LIMITS.cachedCharacters,
-  sizeCalculation: (_condition: Condition, source: string): number => source.length + 1,
+  maxSize: CONDITION_LIMITS.cachedConditionBytes,
+  // As measured: each node is two closures.
+  sizeCalculation: (condition: Condition, source: string): number =>
+    200 + 4 * source.length + ("nodes" in condition ? 300 * condition.nodes : 0),
   memoMethod: build,
 });
 
@@ -85,17 +92,25 @@ export function readsArguments(source: string): boolean {
   return "mistake" in condition || condition.readsArguments;
 }
 
+export function readsCaller(source: string): boolean {
+  const condition = conditions.memo(source);
+  return "mistake" in condition || condition.readsCaller;
+}
+
 /**
- * `json` must be valid JSON. `sharers` is how many conditions may be evaluated for this call. Each
- * gets an equal share of the call's budget, so the total is bounded and their order cannot matter.
+ * `json` must be valid JSON. `rivals` gives every condition that may be evaluated for this call. Those that run out
+ * of their own allowance share the call's budget equally, so the total is bounded and their order cannot matter.
  */
-export function readArguments(json: string, sharers: number = 1): Arguments {
-  const { steps, stepsPerCall, leastSteps } = CONDITION_LIMITS;
+export function readArguments(json: string, rivals: () => [source: string, caller: Caller][] = () => []): Arguments {
   let parsed: { value: Outcome } | undefined;
-  return {
-    steps: Math.max(leastSteps, Math.min(steps, stepsPerCall / sharers)),
+  let share: number | undefined;
+  const isCostly = ([source, caller]: [string, Caller]): boolean =>
+    readsArguments(source) && attempt(source, args, caller, allowanceOf(source)) === OUT_OF_STEPS;
+  const args: Arguments = {
     value: (): Outcome => (parsed ??= { value: viewJson(json) }).value,
+    share: (): number => (share ??= CONDITION_LIMITS.stepsPerCall / Math.max(1, rivals().filter(isCostly).length)),
   };
+  return args;
 }
 
 function viewCaller({ user, agent, email, groups, scopes }: Caller): Fields {
@@ -106,12 +121,22 @@ function viewCaller({ user, agent, email, groups, scopes }: Caller): Fields {
   return fieldsOf(fields);
 }
 
-/** Undefined if it cannot be evaluated, or if an upstream might read the arguments otherwise. */
-export function evaluateCondition(source: string, args: Arguments | undefined, caller: Caller): boolean | undefined {
+const OUT_OF_STEPS = "out of steps";
+
+function allowanceOf(source: string): number {
+  return CONDITION_LIMITS.stepsPerCharacter * source.length;
+}
+
+function attempt(
+  source: string,
+  args: Arguments | undefined,
+  caller: Caller,
+  steps: number,
+): boolean | undefined | typeof OUT_OF_STEPS {
   const condition = conditions.memo(source);
   if ("mistake" in condition) return undefined;
-  const exact: Run = {
-    steps: args?.steps ?? CONDITION_LIMITS.steps,
+  const run: Run = {
+    steps,
     rounding: false,
     sawRounding: false,
     variables: [
@@ -119,9 +144,17 @@ export function evaluateCondition(source: string, args: Arguments | undefined, c
       condition.readsCaller ? viewCaller(caller) : undefined,
     ],
   };
-  const answer = condition.program(exact);
-  if (typeof answer !== "boolean" || exact.steps < 0) return undefined;
-  if (!exact.sawRounding) return answer;
+  const answer = condition.program(run);
   // One upstream keeps every digit and another rounds to a double. The answer must hold for both.
-  return condition.program({ ...exact, rounding: true }) === answer ? answer : undefined;
+  const last = run.sawRounding ? { ...run, rounding: true } : run;
+  const rounded = last === run ? answer : condition.program(last);
+  if (last.steps < 0) return OUT_OF_STEPS;
+  return typeof answer === "boolean" && rounded === answer ? answer : undefined;
+}
+
+/** Undefined if it cannot be evaluated, or if an upstream might read the arguments otherwise. */
+export function evaluateCondition(source: string, args: Arguments | undefined, caller: Caller): boolean | undefined {
+  let answer = attempt(source, args, caller, args ? allowanceOf(source) : CONDITION_LIMITS.callerSteps);
+  if (answer === OUT_OF_STEPS && args) answer = attempt(source, args, caller, args.share());
+  return answer === OUT_OF_STEPS ? undefined : answer;
 }

@@ -1,6 +1,6 @@
 import type { Allowed, ApprovalState, Call, Facts, Refused, State, Verdict } from "./call.ts";
 import type { Caller } from "./caller.ts";
-import { type Arguments, evaluateCondition, readArguments, readsArguments } from "./condition.ts";
+import { type Arguments, evaluateCondition, readArguments, readsArguments, readsCaller } from "./condition.ts";
 import { locate, type Located } from "./locate.ts";
 import { isInForce } from "./revocation.ts";
 import type { Rule } from "./rule-index.ts";
@@ -9,7 +9,7 @@ import { holdsScope, matchesServer } from "./selector.ts";
 /** Evaluates one call's conditions, each at most once. */
 interface Conditions {
   /** Whether a rule that gives authority applies. It does not if its condition cannot be evaluated. */
-  gives(rule: Rule): boolean;
+  gives(rule: Rule, to?: Caller): boolean;
   /** Whether a rule that withholds authority applies. It does if its condition cannot be evaluated. */
   withholds(rule: Rule): boolean;
   facts: Facts;
@@ -17,34 +17,37 @@ interface Conditions {
   starved: boolean;
 }
 
-/** How many conditions could read this call's arguments. They share one budget equally, so their order cannot matter. */
-function countConditions(state: State, caller: Caller, { target }: Located): number {
+/** Every condition that could read this call's arguments. */
+function conditionsOn(state: State, caller: Caller, { target }: Located): [string, Caller][] {
   const rules = [state.grants, state.revocations, state.limits, state.approvals].flatMap((index): Rule[] =>
     index.matching(caller, target),
   );
-  return new Set(rules.flatMap(({ selector }) => selector.when ?? [])).size;
+  return Array.from(new Set(rules.flatMap(({ selector }) => selector.when ?? [])), (when) => [when, caller]);
 }
 
 function conditionsOf(state: State, caller: Caller, at: Located): Conditions {
   const { call } = at;
+  const facts: Facts = {};
   let args: Arguments | undefined;
-  const evaluate = (when: string, whenListing: boolean): boolean | null => {
-    if (!readsArguments(when)) return evaluateCondition(when, undefined, caller) ?? null;
+  const evaluate = (when: string, who: Caller, whenListing: boolean): boolean | null => {
+    if (!readsArguments(when)) return evaluateCondition(when, undefined, who) ?? null;
     // A list shows whatever some arguments could call.
     if (call.stage === "list") return whenListing;
-    if (call.facts) return call.facts[when] ?? null;
+    const name = readsCaller(when) ? JSON.stringify([when, who.groups, who.scopes]) : when;
+    if (call.facts) return call.facts[name] ?? null;
+    if (Object.hasOwn(facts, name)) return facts[name] ?? null;
+    if (call.known && Object.hasOwn(call.known, name)) return (facts[name] = call.known[name] ?? null);
     if (call.args === undefined) {
       conditions.starved = true;
       return null;
     }
-    args ??= readArguments(call.args, countConditions(state, caller, at));
-    if (!Object.hasOwn(conditions.facts, when)) conditions.facts[when] = evaluateCondition(when, args, caller) ?? null;
-    return conditions.facts[when] ?? null;
+    args ??= readArguments(call.args, () => conditionsOn(state, caller, at));
+    return (facts[name] = evaluateCondition(when, args, who) ?? null);
   };
   const conditions: Conditions = {
-    gives: ({ selector: { when } }) => when === undefined || evaluate(when, true) === true,
-    withholds: ({ selector: { when } }) => when === undefined || evaluate(when, false) !== false,
-    facts: {},
+    gives: ({ selector: { when } }, to = caller) => when === undefined || evaluate(when, to, true) === true,
+    withholds: ({ selector: { when } }) => when === undefined || evaluate(when, caller, false) !== false,
+    facts,
     starved: false,
   };
   return conditions;
@@ -82,8 +85,7 @@ function judgeAuthority(state: State, caller: Caller, at: Located, now: number, 
     // What is left are revocations of scopes. The call stands only if it also stands without them.
     const scopes = caller.scopes.filter((scope) => !covering.some(({ selector }) => selector.scope === scope));
     const lesser = { ...caller, scopes };
-    const without = conditionsOf(state, lesser, at);
-    grant = grants.find((each) => holdsScope(each.selector, lesser) && when.gives(each) && without.gives(each));
+    grant = grants.find((each) => holdsScope(each.selector, lesser) && when.gives(each) && when.gives(each, lesser));
     if (!grant) return revoked(covering);
   }
 
@@ -131,8 +133,7 @@ function judgeStart(state: State, caller: Caller, allowed: Allowed, now: number,
 function judgeAsApp(state: State, caller: Caller, at: Located, now: number): Allowed | undefined {
   const { call, catalogue } = at;
   if (call.kind !== "resource" || !call.name.startsWith("ui://")) return undefined;
-  for (const { name, ui } of catalogue?.tools.values() ?? []) {
-    if (ui !== call.name) continue;
+  for (const { name } of catalogue?.shownBy(call.name) ?? []) {
     const verdict = decide(state, caller, { ...call, stage: "list", kind: "tool", name }, now);
     if (verdict.decision === "allowed") return { ...verdict, call, target: at.target, item: at.item };
   }

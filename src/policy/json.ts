@@ -138,24 +138,43 @@ export function foldKey(key: string): string {
   return key.toUpperCase().toLowerCase();
 }
 
+/** Strings, and short numbers that may have another spelling. */
+const RESPELLED = /^("|(?=.*[-.])[-\d.]{1,15}$)/;
+
 /**
  * One spelling for equal values: keys sorted, no white space, strings and short numbers as RFC 8785 prints them.
  * Long numbers keep their digits, and keys that some reader takes for one key keep their order,
  * so two texts that any upstream reads differently never become the same.
  */
-export function canonical(json: string): string {
-  const text = json.trim();
-  switch (text.charCodeAt(0)) {
-    case OPEN_BRACE:
-      return objectText(
-        entries(text)
-          .map(([key, value]) => ({ key, folded: foldKey(key), value: canonical(value) }))
-          .toSorted((a, b) => Number(a.folded > b.folded) - Number(a.folded < b.folded))
-          .map(({ key, value }): [string, string] => [key, value]),
-      );
-    case OPEN_BRACKET:
-      return `[${elements(text).map(canonical)}]`;
-    default:
-      return /^("|[-\d.]{1,15}$)/.test(text) ? JSON.stringify(JSON.parse(text)) : text;
+export function canonical(text: string): string {
+  // One pass: splitting level by level would read deeply nested text once for each level.
+  let at = 0;
+  function value(): string {
+    const start = (at = skipSpace(text, at));
+    const code = text.charCodeAt(start);
+    if (code === OPEN_BRACKET) return `[${children(value).join()}]`;
+    if (code === OPEN_BRACE) {
+      const sorted = children(member).toSorted((a, b) => Number(a.folded > b.folded) - Number(a.folded < b.folded));
+      return `{${sorted.map(({ json }) => json).join()}}`;
+    }
+    const scalar = text.slice(start, (at = code === QUOTE ? endOfString(text, start) : endOfValue(text, start)));
+    return RESPELLED.test(scalar) ? JSON.stringify(JSON.parse(scalar)) : scalar;
   }
+  function member(): { folded: string; json: string } {
+    const key = value();
+    at = skipSpace(text, at) + 1;
+    return { folded: foldKey(JSON.parse(key) as string), json: `${key}:${value()}` };
+  }
+  function children<T>(read: () => T): T[] {
+    const found: T[] = [];
+    at = skipSpace(text, at + 1);
+    while (text.charCodeAt(at) !== CLOSE_BRACE && text.charCodeAt(at) !== CLOSE_BRACKET && at < text.length) {
+      if (found.length > 0) at++;
+      found.push(read());
+      at = skipSpace(text, at);
+    }
+    at++;
+    return found;
+  }
+  return value();
 }

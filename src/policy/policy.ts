@@ -84,11 +84,16 @@ function compileServer(name: string, config: ServerConfig, history: AliasHistory
   };
 }
 
+/** Limits that differ only in `calls` share one count, to which a call must add once. The lowest one decides. */
+function strictest(limits: LimitRule[]): LimitRule[] {
+  return [...new Map(limits.toSorted((a, b) => b.calls - a.calls).map((limit) => [limit.counter, limit])).values()];
+}
+
 export function compilePolicy(config: Config, history: AliasHistory = []): Policy {
   const { servers = {}, grants = [], approvals = [], limits = [] } = config;
   const groups = new Map<string, string[]>();
   for (const [group, users] of Object.entries(config.groups ?? {})) {
-    for (const user of users) groups.set(user, [...(groups.get(user) ?? []), group]);
+    for (const user of users) if (!groups.get(user)?.push(group)) groups.set(user, [group]);
   }
   return {
     servers: new Map(
@@ -105,10 +110,12 @@ export function compilePolicy(config: Config, history: AliasHistory = []): Polic
       true,
     ),
     limits: ruleIndex(
-      limits.map(({ calls, seconds, per = "user", ...selector }, order) => {
-        const counter = fingerprint([selector, seconds, per]);
-        return { id: `limits[${order}]`, order, selector, calls, windowMs: seconds * 1000, per, counter };
-      }),
+      strictest(
+        limits.map(({ calls, seconds, per = "user", ...selector }, order) => {
+          const counter = fingerprint([selector, seconds, per]);
+          return { id: `limits[${order}]`, order, selector, calls, windowMs: seconds * 1000, per, counter };
+        }),
+      ),
       true,
     ),
     groups,
