@@ -3,9 +3,33 @@ import type { AuditEvent, CallEvent, ChangeEvent } from "../policy/events.ts";
 type Field = keyof CallEvent | keyof ChangeEvent;
 
 const CSV_COLUMNS = [
-  ...(["seq", "at", "kind", "user", "agent", "key", "method", "server", "tool", "name", "version"] as const),
-  ...(["decision", "outcome", "error", "durationMs", "rule", "revocation", "alsoRevokedBy", "approval"] as const),
-  ...(["action", "by", "revision", "callId", "traceparent", "arguments", "details", "truncated"] as const),
+  "seq",
+  "at",
+  "kind",
+  "user",
+  "agent",
+  "key",
+  "method",
+  "server",
+  "tool",
+  "name",
+  "version",
+  "decision",
+  "outcome",
+  "error",
+  "durationMs",
+  "rule",
+  "revocation",
+  "alsoRevokedBy",
+  "approval",
+  "action",
+  "by",
+  "revision",
+  "callId",
+  "traceparent",
+  "arguments",
+  "details",
+  "truncated",
 ] satisfies Field[];
 
 /** The mark at the start is what makes Excel read the file as UTF-8. */
@@ -37,14 +61,30 @@ export function csvLine(event: AuditEvent): string {
   return `${CSV_COLUMNS.map((column) => csvCell(textOf(event, column))).join(",")}\r\n`;
 }
 
-const CEF_KEYS = { seq: "externalId", user: "suser", decision: "act", outcome: "outcome", error: "reason" } as const;
-const CEF_MORE = { method: "requestMethod", name: "request", details: "msg" } as const;
+const CEF_KEYS = {
+  seq: "externalId",
+  user: "suser",
+  decision: "act",
+  outcome: "outcome",
+  error: "reason",
+  method: "requestMethod",
+  name: "request",
+  details: "msg",
+} as const;
 /** CEF's keys for fields that it has no word for. Each goes with a label. */
 const CEF_CUSTOM = {
-  ...{ agent: "cs1", server: "cs2", tool: "cs3", version: "cs4", revocation: "cs5", callId: "cs6" },
-  ...{ by: "flexString1", traceparent: "flexString2", revision: "cn1", durationMs: "cn2" },
+  agent: "cs1",
+  server: "cs2",
+  tool: "cs3",
+  version: "cs4",
+  revocation: "cs5",
+  callId: "cs6",
+  by: "flexString1",
+  traceparent: "flexString2",
+  revision: "cn1",
+  durationMs: "cn2",
 } as const;
-const CEF_FIELDS = Object.entries({ ...CEF_KEYS, ...CEF_MORE, ...CEF_CUSTOM }) as [Field, string][];
+const CEF_FIELDS = Object.entries({ ...CEF_KEYS, ...CEF_CUSTOM }) as [Field, string][];
 
 function cefHeader(text: string): string {
   return text.replace(CONTROL, visible).replace(/[\\|]/g, "\\$&");

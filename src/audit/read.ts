@@ -12,8 +12,17 @@ export interface StoredRow extends ChainRow {
 /** A piece of SQL and the values for its placeholders. */
 export type Clause = [sql: string, ...values: (string | number)[]];
 
-export function auditUnavailable(): Problem {
-  return new Problem(503, "The audit database cannot be reached. No event is lost; try again shortly.");
+function causeOf(error: unknown): string {
+  const text = String(error);
+  if (text.includes("no such table")) return "has no tables. Run `wrangler d1 migrations apply AUDIT --remote`";
+  return /maximum DB size|SQLITE_FULL/.test(text) ? "is full. Lower audit.retention" : "cannot be reached";
+}
+
+/** Logs a failure of D1, and gives the answer for it. */
+export function auditFailed(event: string, error: unknown, tenant?: string): Problem {
+  const problem = `The audit database ${causeOf(error)}.`;
+  logError(event, error, tenant, problem);
+  return new Problem(503, `${problem} No event is lost; try again shortly.`);
 }
 
 export function allOf(clauses: Clause[]): Clause {
@@ -28,8 +37,7 @@ export async function select<Row extends unknown[]>(db: D1Database, [sql, ...val
       .bind(...values)
       .raw<Row>();
   } catch (error) {
-    logError("audit.read_failed", error);
-    throw auditUnavailable();
+    throw auditFailed("audit.read_failed", error);
   }
 }
 

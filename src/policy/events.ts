@@ -61,3 +61,10 @@ export type AuditEvent = CallEvent | ChangeEvent;
 export function endingOf({ outcome, durationMs, error, revocation }: Ending): Ending {
   return { outcome, durationMs, error, revocation };
 }
+
+const ROUTINE = new Set(["feed.open", "catalogue.read"]);
+
+/** Whether a change is only the record of a request that Callgate sent upstream, which agents set off as they work. */
+export function isRoutine({ action }: ChangeEvent): boolean {
+  return ROUTINE.has(action);
+}

@@ -1,5 +1,6 @@
 import { isTrouble } from "../audit/formats.ts";
 import { log } from "../log.ts";
+import { isRoutine } from "../policy/events.ts";
 import type { Core } from "./core.ts";
 import type { Page } from "./journal.ts";
 import { queueForSinks } from "./sinks.ts";
@@ -66,9 +67,10 @@ function count(core: Core, pages: Page[]): void {
       counts.durations[bucket] = (counts.durations[bucket] ?? 0) + 1;
       counts.totalMs += durationMs;
     }
-    for (const { action, seq, revision, server, revocation } of page.changes) {
+    for (const change of page.changes) {
+      const { action, seq, revision, server, revocation } = change;
       add(changes, action);
-      log("change", { tenant, action, seq, revision, server, revocation });
+      if (!isRoutine(change)) log("change", { tenant, action, seq, revision, server, revocation });
     }
   }
   if (Object.keys(trouble).length > 0) log("calls.unsuccessful", { tenant, ...trouble });

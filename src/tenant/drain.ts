@@ -1,7 +1,7 @@
-import { auditUnavailable } from "../audit/read.ts";
+import { auditFailed } from "../audit/read.ts";
 import type { Snapshot } from "../audit/scan.ts";
-import { logError } from "../log.ts";
 import { TIMES } from "../policy/limits.ts";
+import { Problem } from "../policy/problem.ts";
 import { auditStatus, keepProgress, keptProgress } from "./audit-status.ts";
 import { atomically } from "./commit.ts";
 import { type Core, once, perTenant, within } from "./core.ts";
@@ -67,13 +67,23 @@ export async function drainStopped(core: Core): Promise<void> {
   await Promise.allSettled(flightsOf(core).values());
 }
 
-async function drainAndTrim(core: Core, now: number): Promise<number | undefined> {
-  // The alarm has other work, so a long backlog is moved in turns.
-  const isDrained = await drain(core, now + TIMES.authority);
+async function trimSome(core: Core, now: number): Promise<number | undefined> {
   let due: number | undefined = now;
   for (let step = 0; step < TRIMS_PER_RING && due !== undefined && due <= now; step++) {
     due = core.meta.deleted ? undefined : await trim(core, now);
   }
+  return due;
+}
+
+async function drainAndTrim(core: Core, now: number): Promise<number | undefined> {
+  // The alarm has other work, so a long backlog is moved in turns.
+  const isDrained = await drain(core, now + TIMES.authority).catch(async (error: unknown) => {
+    // A full database refuses writes, and only retention can make room.
+    await trimSome(core, now);
+    throw error;
+  });
+  const due = await trimSome(core, now);
+  if (!core.meta.deleted) setbacks.delete(core, []);
   return isDrained || core.meta.deleted ? due : now;
 }
 
@@ -85,7 +95,7 @@ export async function tendAudit(core: Core, now: number): Promise<number | undef
   try {
     return await drainAndTrim(core, now);
   } catch (error) {
-    logError("audit.drain_failed", error, core.meta.name);
+    auditFailed("audit.drain_failed", error, core.meta.name);
     if (core.meta.deleted) return undefined;
     const next = Date.now() + Math.min(TIMES.drain * 2 ** failures, LONGEST_BACKOFF_MS);
     setbacks.put(core, [], { failures: failures + 1, retryAt: next });
@@ -96,11 +106,10 @@ export async function tendAudit(core: Core, now: number): Promise<number | undef
 /** Makes D1 hold every event so far, and gives the id that the tenant's rows are under. */
 async function flushAudit(core: Core): Promise<string> {
   const drained = drain(core, Date.now() + TIMES.authority).catch((error: unknown) => {
-    logError("audit.drain_failed", error, core.meta.name);
-    return false;
+    throw auditFailed("audit.drain_failed", error, core.meta.name);
   });
   if (await within(TIMES.authority, drained)) return core.meta.id;
-  throw auditUnavailable();
+  throw new Problem(503, "The audit database is still catching up. No event is lost; try again shortly.");
 }
 
 /** The chain's ends, once D1 has every event so far. */

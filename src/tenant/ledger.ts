@@ -28,6 +28,9 @@ const D1_DEADLINE_MS = 15_000;
 /** The most events between two milestones, which is also the most that is kept beyond the cap. */
 const STRETCH_EVENTS = 1000;
 
+/** Milestones that one step of retention may pass. */
+const MILESTONES_PER_STEP = 200;
+
 const START: Milestone = { ...GENESIS, length: 0 };
 
 const states = table<ChainState>("audit-chain");
@@ -44,9 +47,12 @@ export function retentionOf({ config }: Core): { days: number; events: number } 
 }
 
 async function inTime<T>(work: Promise<T>): Promise<T> {
-  const done = await within(D1_DEADLINE_MS, Promise.all([work]));
+  const done = await within(
+    D1_DEADLINE_MS,
+    work.then((value) => ({ value })),
+  );
   if (!done) throw new DOMException("D1 did not answer.", "TimeoutError");
-  return done[0];
+  return done.value;
 }
 
 /** Writes entries to D1, and stores nothing. After a failure the same entries must be given again. */
@@ -80,6 +86,20 @@ function dueAt(core: Core, { tip, anchor }: ChainState, last: Milestone): number
   return isOver ? 0 : Date.parse(last.at) + retention.days * DAY_MS;
 }
 
+/** Moves the anchor past the milestones that are due. If there is none, it says when one will be, if ever. */
+function moveAnchor(core: Core, state: ChainState, now: number): number | undefined {
+  for (let passed = 0; passed < MILESTONES_PER_STEP && state.anchor.seq < state.tip.seq; passed++) {
+    const key = [String(state.anchor.seq)];
+    const { seq, at, hash, length } = milestones.get(core, key) ?? state.tip;
+    const anchor = { seq, at, hash, length };
+    const due = dueAt(core, state, anchor);
+    if (due > now) return due;
+    milestones.delete(core, key);
+    Object.assign(state, { anchor, swept: false, marked: Math.max(state.marked, seq) });
+  }
+  return undefined;
+}
+
 /**
  * One bounded step of retention. It says when the next is due, if ever. The anchor moves before any row
  * is deleted, so a verification never takes retention for tampering.
@@ -87,16 +107,11 @@ function dueAt(core: Core, { tip, anchor }: ChainState, last: Milestone): number
 export async function trim(core: Core, now: number): Promise<number | undefined> {
   const state = chainState(core);
   if (state.swept) {
-    if (state.anchor.seq === state.tip.seq) return undefined;
-    const key = [String(state.anchor.seq)];
-    const { seq, at, hash, length } = milestones.get(core, key) ?? state.tip;
-    const anchor = { seq, at, hash, length };
-    const due = dueAt(core, state, anchor);
-    if (due > now) return due;
-    milestones.delete(core, key);
-    states.put(core, [], { ...state, anchor, swept: false, marked: Math.max(state.marked, seq) });
+    const due = moveAnchor(core, state, now);
+    if (state.swept) return due;
+    states.put(core, [], state);
   }
-  const more = await inTime(deleteThrough(core.env.AUDIT, core.meta.id, chainState(core).anchor));
+  const more = await inTime(deleteThrough(core.env.AUDIT, core.meta.id, state.anchor));
   if (!more && !core.meta.deleted) states.put(core, [], { ...chainState(core), swept: true });
   return now;
 }

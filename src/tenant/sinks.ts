@@ -3,7 +3,7 @@ import { type EndRecord, type LogEntry, otlpRequest } from "../audit/otlp.ts";
 import { webhookHeaders } from "../audit/webhook.ts";
 import { joined } from "../audit/write.ts";
 import type { OtlpConfig, WebhookConfig, WebhookTopic } from "../policy/audit-config.ts";
-import type { AuditEvent, CallEvent } from "../policy/events.ts";
+import { type AuditEvent, type CallEvent, isRoutine } from "../policy/events.ts";
 import { isoTime } from "../policy/fields.ts";
 import type { Core } from "./core.ts";
 import { eventsOf, type Page } from "./journal.ts";
@@ -85,7 +85,9 @@ function topicOf(event: AuditEvent): WebhookTopic {
 
 function queueWebhooks(core: Core, webhooks: WebhookConfig[], events: AuditEvent[]): void {
   const seen = new Set<string>();
-  for (const event of events.filter((each) => each.kind === "change" || isNewAttempt(core, each, seen))) {
+  for (const event of events.filter((each) =>
+    each.kind === "change" ? !isRoutine(each) : isNewAttempt(core, each, seen),
+  )) {
     const topic = topicOf(event);
     const about = { type: event.kind === "change" ? event.action : topic, timestamp: event.at, tenant: core.meta.name };
     const body = `${JSON.stringify(about).slice(0, -1)},"data":${bounded(event).json}}`;

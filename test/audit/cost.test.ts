@@ -29,15 +29,13 @@ test("no write, indexed query or deletion reads more than a small part of a tena
   const db = metered(await (await sharedGateway()).miniflare.getD1Database("AUDIT"));
   const source = { id: "ten_large", name: "large" };
   const events: any[] = Array.from({ length: ROWS }, (_, index) => ({
-    ...{
-      seq: index + 1,
-      at: at(index + 1),
-      kind: "call",
-      decision: "allowed",
-      outcome: "ok",
-      user: "busy",
-      tool: "echo",
-    },
+    seq: index + 1,
+    at: at(index + 1),
+    kind: "call",
+    decision: "allowed",
+    outcome: "ok",
+    user: "busy",
+    tool: "echo",
     ...(index === 0 && { user: "rare", tool: "slow", outcome: "running" }),
   }));
   const start: Tip = { ...GENESIS, settles: [], running: {}, length: 0 };

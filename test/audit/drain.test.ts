@@ -108,3 +108,17 @@ test.concurrent("a config cannot ask to keep more than the ceiling", async ({ ex
   const { status, body } = await admin.request("PUT", "", { audit: { retention: { events: 1e9 } } });
   expect([status, body.errors[0].field]).toEqual([422, "audit.retention.events"]);
 });
+
+test.concurrent("a database without its tables is named as the cause", async ({ expect }) => {
+  const gateway = await startGateway();
+  await gateway.d1("ALTER TABLE events RENAME TO aside");
+  const { admin, agent } = await supportDesk({ gateway });
+  expect(await agent.call("desk__echo")).toSucceed();
+  expect((await admin.request("GET", "/audit")).body).toMatchObject({
+    status: 503,
+    detail: expect.stringContaining("migrations apply"),
+  });
+
+  await gateway.d1("ALTER TABLE aside RENAME TO events");
+  expect(await admin.audit({ kind: "call" })).toHaveLength(1);
+});

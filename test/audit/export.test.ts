@@ -29,7 +29,7 @@ test("CSV and CEF carry each event, and a caller's text stays text", async () =>
   expect(await exported(admin, { user: "nobody" })).toBe("");
 });
 
-test("no text adds a cell, a line, a formula or a CEF field", () => {
+test("no text adds a cell, a line, a formula or a CEF field", async () => {
   const text = fc.string({ unit: fc.constantFrom(...'=+-@＝ \t\r\n\0\x1b",;|\\a'.split("")) });
   const event = (user): any => ({ seq: 1, at: "2030-01-01T00:00:00.000Z", kind: "change", action: "key.create", user });
   const fields = (line: string) => line.replaceAll(/\\./g, "").split("=").length;
@@ -41,7 +41,7 @@ test("no text adds a cell, a line, a formula or a CEF field", () => {
     expect(cef).toMatch(/^\P{Cc}*\n$/u);
     expect(fields(cef)).toBe(fields(cefLine(event("alice"), "acme")));
   });
-  fc.assert(property, { seed: 6, numRuns: 500 });
+  await fc.assert(property, { seed: 6, numRuns: 500 });
 });
 
 test("an export goes through many pages, and breaks off visibly if D1 fails on the way", async () => {

@@ -24,9 +24,18 @@ test("every filter, and every pair of them, selects what a reading of all events
   const cites = (id) => (event) => event.revocation === id || event.alsoRevokedBy?.includes(id);
   const is = (key, value) => [key, value, (event) => event[key] === value];
   const filters = [
-    ...[is("user", "alice"), is("agent", "support-bot"), is("server", "desk"), is("tool", "echo")],
-    ...[is("kind", "call"), is("kind", "change"), is("decision", "allowed"), is("decision", "revoked")],
-    ...[is("outcome", "ok"), is("outcome", "cut"), is("callId", middle.callId), is("action", "key.create")],
+    is("user", "alice"),
+    is("agent", "support-bot"),
+    is("server", "desk"),
+    is("tool", "echo"),
+    is("kind", "call"),
+    is("kind", "change"),
+    is("decision", "allowed"),
+    is("decision", "revoked"),
+    is("outcome", "ok"),
+    is("outcome", "cut"),
+    is("callId", middle.callId),
+    is("action", "key.create"),
     ["decision", "refused", ({ decision }) => decision && decision !== "allowed"],
     ["revocation", byUser.id, cites(byUser.id)],
     ["revocation", byTool.id, cites(byTool.id)],

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { Webhook } from "standardwebhooks";
 import { test } from "vitest";
+import { AUDIT_LIMITS } from "../../src/policy/audit-limits.ts";
 import { readText, serve, startGateway, supportDesk, tool } from "../support/index.ts";
 import { repeat, settled, slowCall } from "./desk.ts";
 
@@ -176,4 +177,19 @@ test.concurrent("metrics count calls once across a restart, and logs are JSON li
   expect(lines.filter((line) => !/^# (HELP|TYPE) \w+ .+$|^\w+\{.+\} [\d.]+$/.test(line))).toEqual([]);
   const logged = () => gateway.logs.filter((line) => line.includes(admin.name)).map((line) => JSON.parse(line));
   await expect.poll(logged).toContainEqual(expect.objectContaining({ event: "change", action: "revocation.create" }));
+});
+
+test.concurrent("a full outbox drops its oldest message and counts it", async ({ expect }) => {
+  const { gateway, admin, receiver, state } = await withWebhook();
+  await expect.poll(state).toMatchObject({ delivered: 1 });
+  Object.assign(receiver.answer, { status: 503, headers: { "retry-after": "200" } });
+  await admin.key({ user: "first" });
+  await expect.poll(state).toMatchObject({ failures: 1 });
+  expect(Date.parse((await state()).retryAt)).toBeGreaterThan(Date.now() + 100_000);
+  const fill = "UPDATE records SET value = json_set(value, '$.length', ?) WHERE kind = 'outbox'";
+  await gateway.object(admin.name).sql(fill, AUDIT_LIMITS.sinkLength);
+
+  await admin.key({ user: "later" });
+
+  expect(await state()).toMatchObject({ queued: 1, dropped: 1 });
 });
