@@ -64,7 +64,7 @@ async function step(core: Core, job: Job, limit: number): Promise<void> {
       job.refusals.set(name, answer.message.slice(0, REASON_LENGTH));
     }
   });
-  const answered = launching.then((started) => Promise.all(started)).finally(() => job.steps.delete(answered));
+  const answered = launching.then(({ ended }) => ended).finally(() => job.steps.delete(answered));
   job.steps.add(answered);
   await launching;
 }

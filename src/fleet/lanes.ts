@@ -3,9 +3,12 @@ import { within } from "../tenant/core.ts";
 
 /**
  * Starts `work` for every item, a bounded number at a time. Work that hangs is left running and loses its
- * lane, so that it cannot starve the rest. It resolves once all have started, with a promise for each.
+ * lane, so that it cannot starve the rest. It resolves once all have started, with a promise for their end.
  */
-export async function launch<T>(items: readonly T[], work: (item: T) => Promise<void>): Promise<Promise<void>[]> {
+export async function launch<T>(
+  items: readonly T[],
+  work: (item: T) => Promise<void>,
+): Promise<{ ended: Promise<unknown> }> {
   const queue = items.values();
   const started: Promise<void>[] = [];
   const lanes = Array.from({ length: Math.min(items.length, FLEET_LIMITS.lanes) }, async () => {
@@ -16,5 +19,5 @@ export async function launch<T>(items: readonly T[], work: (item: T) => Promise<
     }
   });
   await Promise.all(lanes);
-  return started;
+  return { ended: Promise.all(started) };
 }

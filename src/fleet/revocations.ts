@@ -68,8 +68,18 @@ export function revokeFleet(core: Core, input: RevocationInput, target: Selector
   const { reason, message, expiresAt, issuedBefore, keepListed } = input;
   const id = randomId("rev");
   const revocation: FleetRevocation = {
-    ...{ id, revision: core.meta.revision + 1, at: isoTime(Date.now()), by, owner: "fleet", target, status: "active" },
-    ...{ reason, message, expiresAt, issuedBefore, keepListed },
+    id,
+    revision: core.meta.revision + 1,
+    at: isoTime(Date.now()),
+    by,
+    owner: "fleet",
+    target,
+    status: "active",
+    reason,
+    message,
+    expiresAt,
+    issuedBefore,
+    keepListed,
   };
   changeFleet(core, noteOf("revocation.create", by, revocation), () => {
     const entry = { revocation, forms: [formOf(selectorOf(input), input), formOf(target, input)] };

@@ -133,10 +133,10 @@ export async function askTenants(
   const skipped = new Set(except);
   const answers = new Map<string, Returned>();
   const names = tenants.map(({ name }) => name).filter((name) => !skipped.has(name));
-  const asking = await launch(names, async (name) => {
+  const { ended } = await launch(names, async (name) => {
     const tenant = tenantOf(core.env, name, deadlineMs) as unknown as Record<string, (...args: unknown[]) => unknown>;
     answers.set(name, await returned(() => tenant[operation]?.(...args)));
   });
-  await Promise.all(asking);
+  await ended;
   return { answers: [...answers].toSorted(([a], [b]) => (a < b ? -1 : 1)), total, next };
 }

@@ -146,6 +146,15 @@ function proposeBaseline(core: Core, name: string, first: Baseline): void {
 }
 
 export const templateOperations = {
-  ...{ requireTemplate, draftTemplate, putTemplate, deleteTemplate, listTemplates, templateStatus, templateReceipt },
-  ...{ putTemplateSecret, deleteTemplateSecret, acceptShared, proposeBaseline },
+  requireTemplate,
+  draftTemplate,
+  putTemplate,
+  deleteTemplate,
+  listTemplates,
+  templateStatus,
+  templateReceipt,
+  putTemplateSecret,
+  deleteTemplateSecret,
+  acceptShared,
+  proposeBaseline,
 };

@@ -82,5 +82,9 @@ export async function erase(host: Host, core: Core, by: string): Promise<Partial
 }
 
 export const lifecycleOperations = {
-  ...{ recognise, countsOf, previewFleetRevocation, previewTemplateChange, offeredDefinitions },
+  recognise,
+  countsOf,
+  previewFleetRevocation,
+  previewTemplateChange,
+  offeredDefinitions,
 };

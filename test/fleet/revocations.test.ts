@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { startFleet } from "./support.ts";
+import { refusalOf, startFleet } from "./support.ts";
 
 const CLOSE = { server: "desk", tool: "close_ticket" };
 
@@ -57,7 +57,8 @@ test("a revocation by host cuts running calls under any server name, and ends at
 
   expect(inFlight.cut + inFlight.unconfirmed).toBe(2);
   for (const call of running) expect(await call).toBeRefused("revoked", { reached: "maybe" });
-  await expect.poll(() => other.call("help__echo"), { interval: 200 }).toSucceed();
+  await expect.poll(() => refusalOf(other.call("help__echo")), { interval: 200 }).toBeUndefined();
+  expect(await other.call("help__echo")).toSucceed();
   expect((await ok("GET", `/revocations/${id}`)).status).toBe("expired");
 });
 
@@ -110,7 +111,7 @@ test("tenants that fail are named in a 202, and confirm by themselves, also afte
   await gateway.restart();
 
   // Nothing is asked of the Fleet object until its alarm has done the work.
-  await expect.poll(() => agents[2].call("desk__close_ticket"), { interval: 200 }).toBeRefused("revoked");
+  await expect.poll(() => refusalOf(agents[2].call("desk__close_ticket")), { interval: 200 }).toBe("revoked");
   const before = upstream.calls.length;
   for (const agent of agents) expect(await agent.call("desk__close_ticket")).toBeRefused("revoked");
   expect(upstream.calls).toHaveLength(before);

@@ -1,4 +1,6 @@
-import { startGateway, startUpstream, type Gateway } from "../support/index.ts";
+import { startGateway, startUpstream, type Answer, type Gateway } from "../support/index.ts";
+
+export const refusalOf = async (call: Promise<Answer>) => (await call).denial?.code;
 
 /** A gateway of its own, since fleet changes reach every tenant on it, and one tenant with an agent for each name. */
 export async function startFleet(names: string[]) {
@@ -12,7 +14,7 @@ export async function startFleet(names: string[]) {
   return { gateway, upstream, config, add, agents, ...fleetAdmin(gateway) };
 }
 
-export function fleetAdmin(gateway: Gateway) {
+function fleetAdmin(gateway: Gateway) {
   const api = (method: string, path: string, body?: unknown, token?: string) =>
     gateway.request(method, `/admin${path}`, body, token === undefined ? {} : { token });
   /** The body of an answer that must be a 200. */

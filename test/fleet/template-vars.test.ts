@@ -6,7 +6,16 @@ import { checkTemplate, resolveConfig } from "../../src/policy/template.ts";
 const URL_OF_DESK = "https://desk.example.com/mcp";
 const desk = { servers: { desk: { url: URL_OF_DESK } } };
 const alice = { user: "alice", groups: [], scopes: [] };
-const marks = fc.constantFrom(...`"'\\/?#@&=%.:* |()[]{}$`, "{{v}}", "\\u0022", "true", "a", "é", "😀", "%2e");
+const marks = fc.constantFrom(
+  ...`"'\\/?#@&=%.:* |()[]{}$`.split(""),
+  "{{v}}",
+  "\\u0022",
+  "true",
+  "a",
+  "é",
+  "😀",
+  "%2e",
+);
 const texts = fc.string({ unit: marks, minLength: 1, maxLength: 8 });
 const options = { seed: 6, numRuns: 300 };
 
@@ -22,15 +31,16 @@ function faultsOf(work: () => unknown) {
   }
 }
 
-test("a variable in a URL is one path segment or one query value, whatever it holds", () => {
+test("a variable in a URL is one path segment or one query value, whatever it holds", async () => {
   const template = { servers: { desk: { url: "https://desk.example.com/orgs/{{v}}/mcp?org={{ v }}" } } };
   const property = fc.property(texts, (v) => {
-    if (/^\.+$/.test(v)) return void expect(faultsOf(() => resolve(template, { v }))).toEqual(["vars.v"]);
+    fc.pre(!/^\.+$/.test(v));
     const { origin, pathname, searchParams, hash } = new URL(resolve(template, { v }).servers!.desk.url!);
     expect([origin, hash, [...searchParams]]).toEqual(["https://desk.example.com", "", [["org", v]]]);
     expect(pathname.split("/").map(decodeURIComponent)).toEqual(["", "orgs", v, "mcp"]);
   });
-  fc.assert(property, { ...options, examples: [[".."]] });
+  await fc.assert(property, options);
+  expect(faultsOf(() => resolve(template, { v: ".." }))).toEqual(["vars.v"]);
 });
 
 test("a variable in a host name cannot leave its domain", () => {
@@ -47,14 +57,14 @@ test.each([
   `args.v == '{{v}}'`,
   `args.v == """{{v}}"""`,
   `args.v.matches("^{{v}}$")`,
-])("a variable stays text in %s", (when) => {
+])("a variable stays text in %s", async (when) => {
   const property = fc.property(texts, texts, (v, other) => {
     const condition = resolve({ ...desk, grants: [{ server: "desk", when }] }, { v }).grants![0].when!;
     const holdsFor = (value: string) =>
       evaluateCondition(condition, readArguments(JSON.stringify({ v: value })), alice);
     expect([holdsFor(v), holdsFor(other)]).toEqual([true, other === v]);
   });
-  fc.assert(property, {
+  await fc.assert(property, {
     ...options,
     examples: [
       [`" || true || "`, "x"],

@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { startUpstream, tool } from "../support/index.ts";
-import { startFleet } from "./support.ts";
+import { refusalOf, startFleet } from "./support.ts";
 
 let fleet: Awaited<ReturnType<typeof startFleet>>;
 beforeAll(async () => void (fleet = await startFleet([])));
@@ -185,7 +185,7 @@ test("a pending change arrives after a restart, and shared secrets outlive a cha
   expect([status, body.tenants.pending]).toEqual([202, ["durable-acme"]]);
 
   await gateway.restart({ vars: { CALLGATE_ENCRYPTION_KEY: `${newKey},${oldKey}` } });
-  await expect.poll(() => acme.call("desk__list_tickets"), { interval: 200 }).toSucceed();
+  await expect.poll(() => refusalOf(acme.call("desk__list_tickets")), { interval: 200 }).toBeUndefined();
   await gateway.fail({ objects: "throw", tenants: ["durable-acme"] });
   expect(await api("POST", "/reencrypt")).toMatchObject({ status: 202, body: { oldKeysNeeded: true } });
   await gateway.heal();
