@@ -41,7 +41,7 @@ export function hostUpstreams(world: World, faults: Faults, onSend: (sending: Se
     const { id, method = httpMethod, params } = JSON.parse(body);
     const server = /\/\/(\w+)/.exec(url)![1];
     const sending: Sending = { server, method, id, params, from: actor, sent: NEVER, closed: NEVER };
-    let stream: ReadableStreamDefaultController | undefined;
+    let stream: ReadableByteStreamController | undefined;
 
     const later = (delay: number, run: () => void) =>
       world.after(delay, actor, () => sending.closed === NEVER && run());
@@ -67,7 +67,11 @@ export function hostUpstreams(world: World, faults: Faults, onSend: (sending: Se
       if (mishap === "drops") drop(takes);
       if (!streams) return respond(takes, 200, { result });
       later(1, () => {
-        const events = new ReadableStream({ start: (controller) => void (stream = controller), cancel: () => close() });
+        const events = new ReadableStream({
+          type: "bytes",
+          start: (controller) => void (stream = controller),
+          cancel: () => close(),
+        });
         resolve(new Response(events, { headers: { "content-type": "text/event-stream" } }));
       });
       const progress = { method: "notifications/progress", params: { progressToken: 1, progress: 1 } };
@@ -76,6 +80,7 @@ export function hostUpstreams(world: World, faults: Faults, onSend: (sending: Se
         close();
         if (mishap !== "ends early") stream!.enqueue(event({ id, result }));
         stream!.close();
+        stream!.byobRequest?.respond(0);
       });
     }
 
