@@ -113,6 +113,20 @@ describe("limits", () => {
     expect(await agent.call("desk__echo")).toBeRefused("rate_limited");
   });
 
+  test("a large limit is exact across a reset, and is stored in far fewer rows than calls", async () => {
+    const { gateway, admin, agent, upstream } = await limited({ calls: 150, seconds: 31 * 86_400 });
+    for (let call = 0; call < 149; call++) await agent.call("desk__echo");
+    await gateway.object(admin.name).reset();
+    expect(await agent.call("desk__echo")).toSucceed();
+    expect(await agent.call("desk__echo")).toBeRefused("rate_limited");
+    expect(upstream.calls).toHaveLength(150);
+
+    const query = "SELECT count(*) AS moments, count(DISTINCT expires) AS wakes FROM records WHERE kind = 'spent'";
+    const [{ moments, wakes }] = await gateway.object(admin.name).sql(query);
+    expect(moments).toBeLessThanOrEqual(100);
+    expect(wakes).toBeLessThanOrEqual(2);
+  });
+
   test("the call goes through after retryAfterMs", async () => {
     const { agent } = await limited({ calls: 1, seconds: 2 });
     const answers = await Promise.all([agent.call("desk__echo"), agent.call("desk__echo")]);
@@ -203,6 +217,16 @@ describe("approvals", () => {
 
     expect((await next()).result.content[0].text).toBe("done");
     expect(await next()).toBeRefused("approval_required");
+  });
+
+  test("a list leaves out the arguments that do not fit, and each approval still shows its own", async () => {
+    const { admin, agent } = await guarded();
+    const pad = "x".repeat(250_000);
+    for (let n = 0; n < 10; n++) await agent.call("desk__echo", { n, pad });
+    const { approvals } = await admin.ok("GET", "/approvals");
+    expect([approvals.length, approvals.filter((each) => each.arguments).length]).toEqual([10, 8]);
+    expect((await admin.ok("GET", `/approvals/${approvals[9].id}`)).arguments).toContain(pad);
+    expect(await agent.call("desk__echo", { pad: pad + pad })).toBeRefused("forbidden");
   });
 
   test("a condition says which calls need one", async () => {

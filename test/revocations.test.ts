@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { startUpstream, supportDesk } from "./support/index.ts";
+import { connectAgent, startIssuer, startUpstream, supportDesk } from "./support/index.ts";
 
 describe("a running call", () => {
   const changes = {
@@ -79,6 +79,22 @@ describe("a running call", () => {
     expect(await admin.revoke({ server: "desk" })).toMatchObject({ id: first.id, inFlight: { unconfirmed: 0 } });
   });
 
+  test("that is reported after the acknowledgement is counted in the receipt, once", async () => {
+    const { gateway, admin, agent, upstream } = await supportDesk({ agent: { isolate: 2 } });
+    const running = agent.call("desk__hang");
+    await expect.poll(() => upstream.calls).toHaveLength(1);
+    await gateway.fail({ objects: "throw", isolate: 2, tenants: [admin.name] });
+    const [first, repeat] = await Promise.all([admin.revoke({ server: "desk" }), admin.revoke({ server: "desk" })]);
+    expect([first.inFlight.unconfirmed, repeat.inFlight.unconfirmed]).toEqual([1, 1]);
+    expect((await admin.ok("POST", "/keys", { user: "bob" })).inFlight.unconfirmed).toBe(0);
+
+    await gateway.heal();
+
+    expect(await running).toBeRefused("revoked");
+    const inFlight = async () => (await admin.receipt(first.id)).inFlight;
+    await expect.poll(inFlight).toEqual({ finished: 0, cut: 1, unconfirmed: 0 });
+  });
+
   test("is cut by its own Worker when that cannot reach the authority for ten seconds", async () => {
     const { gateway, admin, agent, upstream } = await supportDesk();
     const running = agent.call("desk__hang");
@@ -146,6 +162,51 @@ describe("a revocation", () => {
 
     await admin.revoke({ host: "127.0.0.1" });
     expect(await agent.call("desk__echo")).toBeRefused("revoked");
+  });
+
+  test("of an address covers both the user of that name and the user with that email", async () => {
+    const issuer = await startIssuer();
+    const config = { issuers: [{ issuer: issuer.issuer }] };
+    const { admin, agent } = await supportDesk({ config, caller: { user: "alice@example.com" } });
+    const claims = { sub: "u1", aud: admin.mcpUrl(), email: "alice@example.com", email_verified: true };
+    const signedIn = await connectAgent(admin.mcpUrl(), await issuer.mint(claims));
+    expect(await signedIn.call("desk__echo")).toSucceed();
+    const [last] = await admin.audit({ kind: "call" });
+
+    expect((await admin.revoke({ user: "Alice@Example.com" })).lastAllowedAt).toBe(last.at);
+
+    expect(await agent.call("desk__echo")).toBeRefused("revoked");
+    expect(await signedIn.call("desk__echo")).toBeRefused("revoked");
+  });
+
+  test("knows a user whose only key was deleted, and one who came after an earlier revocation", async () => {
+    const { admin, agent } = await supportDesk();
+    await agent.call("desk__echo");
+    await admin.deleteKey(agent.keyId);
+    expect((await admin.revoke({ user: "alice", agent: "support-bot" })).status).toBe("active");
+    await admin.key({ user: "bob", groups: ["night"] });
+    expect((await admin.revoke({ group: "night" })).status).toBe("active");
+  });
+
+  test("says when what it selects was last allowed, whichever field selects it", async () => {
+    const { admin, agent } = await supportDesk({ caller: { groups: ["day"], scopes: ["read"] } });
+    const bob = await admin.agent({ user: "bob", agent: "other-bot" });
+    await agent.call("desk__echo");
+    await bob.call("desk__list_tickets");
+    await bob.call("desk__echo");
+    const [his, tickets, hers] = (await admin.audit({ kind: "call" })).map(({ at }) => at);
+
+    for (const [selector, at] of [
+      [{ server: "desk" }, his],
+      [{ tool: "list_*" }, tickets],
+      [{ tool: "hang" }, null],
+      [{ agent: "support-bot" }, hers],
+      [{ group: "day", tool: "list_*" }, null],
+      [{ scope: "read" }, hers],
+      [{ key: agent.keyId }, hers],
+    ]) {
+      expect([selector, (await admin.revoke(selector)).lastAllowedAt]).toEqual([selector, at]);
+    }
   });
 
   test("of everything must say so", async () => {

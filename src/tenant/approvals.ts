@@ -7,11 +7,13 @@ import { canonical } from "../policy/json.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
 import type { ApprovalRule } from "../policy/policy.ts";
 import { Problem } from "../policy/problem.ts";
+import { isInForce } from "../policy/revocation.ts";
 import { matchesWho } from "../policy/selector.ts";
 import { commit, type Committed } from "./commit.ts";
 import { type Core, perTenant, within } from "./core.ts";
 import { withGroups } from "./credentials.ts";
 import { noteChange, type Page } from "./journal.ts";
+import { findRevocation } from "./revocations.ts";
 import { type Key, table } from "./store.ts";
 
 export interface Approval {
@@ -43,6 +45,9 @@ interface Stored extends Omit<Approval, "arguments"> {
 /** How long a retry that follows a URL elicitation waits for the person. */
 const DECISION_WAIT_MS = 25_000;
 
+/** Characters of arguments in one list, which must fit in memory and in one RPC message. */
+const LISTED_ARGUMENTS = 2_000_000;
+
 /** By user and by the digest of all that an approval binds. */
 const stored = table<Stored>("approval");
 const keys = table<Key>("approval-id");
@@ -50,12 +55,13 @@ const argumentsOf = table<string>("approval-arguments");
 
 const waitersOf = perTenant(() => new Map<string, PromiseWithResolvers<void>>());
 
-function keyOf(
-  rule: ApprovalRule,
-  { user, agent, key }: Caller,
-  { server, version, kind, name, args = "{}" }: Call,
-): Key {
-  return [user, sha256(JSON.stringify([agent, key, server, version, kind, name, rule.approvers]) + canonical(args))];
+/** By call, since every rule that selects one asks for it. */
+const digests = new WeakMap<Call, string>();
+
+function keyOf(rule: ApprovalRule, { user, agent, key }: Caller, call: Call): Key {
+  const { server, version, kind, name, args = "{}" } = call;
+  if (!digests.has(call)) digests.set(call, sha256(canonical(args)));
+  return [user, sha256(JSON.stringify([agent, key, server, version, kind, name, rule.approvers, digests.get(call)]))];
 }
 
 function save(core: Core, key: Key, approval: Stored, args?: string): void {
@@ -74,6 +80,7 @@ function find(core: Core, id: string): [Key, Stored] | undefined {
 
 /** A used approval still covers the next round of the call that used it, and only that one. */
 export function approvalState(core: Core, rule: ApprovalRule, caller: Caller, call: Call): ApprovalState | undefined {
+  if ((call.args?.length ?? 0) > LIMITS.approvalArgumentBytes) return undefined;
   const approval = stored.get(core, keyOf(rule, caller, call));
   if (!approval) return undefined;
   const { id, status, lastCall } = approval;
@@ -137,6 +144,22 @@ function mayDecide(core: Core, person: Caller, { approvers, user }: Stored): boo
   return matchesWho(approvers ?? { user }, withGroups(core.state.groups, person));
 }
 
+/** Whether an operator has revoked this approver for what is asked. The caller's own revocations stop the call itself. */
+function isBarred(core: Core, person: Caller, { user, server, version, kind, tool }: Stored): boolean {
+  const host = core.state.servers.get(server)?.endpoints.get(version)?.host ?? "";
+  const approver = withGroups(core.state.groups, person);
+  return (
+    person.user !== user &&
+    core.state.revocations
+      .matching(approver, { server, version, host, tool: kind === "tool" ? tool : undefined })
+      .some((rule) => {
+        const { user: name, group, scope, when } = rule.selector;
+        const isAboutThem = (name ?? group) !== undefined && (scope ?? when) === undefined;
+        return isAboutThem && isInForce(rule, approver, Date.now()) && findRevocation(core, rule.id)?.owner !== "user";
+      })
+  );
+}
+
 function mayRead(core: Core, person: Caller | undefined, approval: Stored): boolean {
   return !person || person.user === approval.user || mayDecide(core, person, approval);
 }
@@ -144,10 +167,10 @@ function mayRead(core: Core, person: Caller | undefined, approval: Stored): bool
 /** `canDecide` is about the person asking. An operator, who asks with no `person`, always can. */
 export type ApprovalView = Approval & { canDecide: boolean };
 
-function view(core: Core, found: Stored, person?: Caller): ApprovalView {
+function view(core: Core, found: Stored, person?: Caller, withArguments: boolean = true): ApprovalView {
   const { lifeMs: _lifeMs, lastCall: _lastCall, ...approval } = found;
   const canDecide = approval.status === "pending" && (!person || mayDecide(core, person, found));
-  return { ...approval, arguments: argumentsOf.get(core, [approval.id]), canDecide };
+  return { ...approval, arguments: withArguments ? argumentsOf.get(core, [approval.id]) : undefined, canDecide };
 }
 
 function requireApproval(core: Core, id: string, person?: Caller): [Key, Stored] {
@@ -157,13 +180,18 @@ function requireApproval(core: Core, id: string, person?: Caller): [Key, Stored]
   return found;
 }
 
-/** The approvals that are pending, or decided and not yet used. Newest first. */
+/** The approvals that are pending, or decided and not yet used. Newest first, and with arguments while they fit. */
 export function listApprovals(core: Core, person?: Caller): ApprovalView[] {
+  let room = LISTED_ARGUMENTS;
   return stored
     .values(core)
     .filter((approval) => approval.status !== "used" && mayRead(core, person, approval))
     .toSorted((a, b) => b.createdAt.localeCompare(a.createdAt))
-    .map((approval) => view(core, approval, person));
+    .map((approval) => {
+      const shown = view(core, approval, person, room > 0);
+      room -= shown.arguments?.length ?? 0;
+      return shown;
+    });
 }
 
 export function getApproval(core: Core, id: string, person?: Caller): ApprovalView {
@@ -180,6 +208,9 @@ export async function decideApproval(
 ): Promise<ApprovalView & Committed> {
   const [key, before] = requireApproval(core, id, person);
   if (person && !mayDecide(core, person, before)) throw new Problem(403, "Someone else must decide this approval.");
+  if (person && status === "approved" && isBarred(core, person, before)) {
+    throw new Problem(403, "Your access to this has been revoked, so someone else must approve it.");
+  }
   if (before.status === "used" || (before.status === "denied" && status === "approved")) {
     throw new Problem(409, `This approval has been ${before.status} already.`);
   }

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { type Catalogue, type CatalogueData, openCatalogue } from "../policy/catalogue.ts";
+import { sha256 } from "../policy/digest.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { allEndpoints, type Endpoint } from "../policy/policy.ts";
 import { type Core, perTenant } from "./core.ts";
@@ -19,6 +20,9 @@ export interface Reading {
 const readings = table<Reading>("reading");
 /** By endpoint and digest, so that users who are shown the same lists share one copy. */
 const contents = table<CatalogueData>("catalogue");
+
+/** By endpoint and digest: how many readings point to a catalogue, and a digest of its tools alone. */
+const shares = table<{ readings: number; tools: string }>("catalogue-share");
 
 const memoryOf = perTenant(() => ({
   readings: new LRUCache<string, Reading>({ max: 10_000 }),
@@ -64,10 +68,29 @@ export function catalogueOf(core: Core, endpoint: Endpoint, user: string): Catal
   return digest === undefined ? undefined : contentOf(core, endpoint, digest);
 }
 
-/** Every different catalogue that this endpoint has shown to anyone. */
+/**
+ * One catalogue for each different set of tools that this endpoint has shown to anyone. Users often have
+ * resources of their own, and all of their catalogues together would not fit in memory.
+ */
 export function cataloguesOf(core: Core, endpoint: Endpoint): Catalogue[] {
-  const digests = new Set(readings.values(core, [endpoint.id]).flatMap(({ digest }) => digest ?? []));
-  return [...digests].flatMap((digest) => contentOf(core, endpoint, digest) ?? []);
+  const digests = new Map(
+    Array.from(shares.entries(core, [endpoint.id]), ([[, digest = ""], { tools }]) => [tools, digest]),
+  );
+  return [...digests.values()].flatMap((digest) => contentOf(core, endpoint, digest) ?? []);
+}
+
+function hold(core: Core, key: Key, data: CatalogueData): void {
+  const share = shares.get(core, key);
+  if (!share) contents.put(core, key, data);
+  const tools = share?.tools ?? sha256(data.tools.map(({ digest }) => digest).join());
+  shares.put(core, key, { readings: (share?.readings ?? 0) + 1, tools });
+}
+
+function release(core: Core, key: Key): void {
+  const share = shares.get(core, key);
+  if (share && share.readings > 1) return shares.put(core, key, { ...share, readings: share.readings - 1 });
+  shares.delete(core, key);
+  contents.delete(core, key);
 }
 
 /** Stores a reading, with the catalogue if it is a new one. Without a reading, it forgets the one there is. */
@@ -82,10 +105,9 @@ export function storeReading(
   memoryOf(core).readings.set(sourceOf(endpoint, user), reading ?? { failures: 0 });
   if (reading) readings.put(core, keyOf(endpoint, user), reading);
   else readings.delete(core, keyOf(endpoint, user));
-  if (data && reading?.digest !== undefined) contents.put(core, [endpoint.id, reading.digest], data);
-  if (before === undefined || before === reading?.digest) return;
-  const isShared = readings.values(core, [endpoint.id]).some(({ digest }) => digest === before);
-  if (!isShared) contents.delete(core, [endpoint.id, before]);
+  if (before === reading?.digest) return;
+  if (data && reading?.digest !== undefined) hold(core, [endpoint.id, reading.digest], data);
+  if (before !== undefined) release(core, [endpoint.id, before]);
 }
 
 /** Deletes what was read from the endpoints that the config no longer has. */
@@ -94,6 +116,7 @@ export function dropCatalogues(core: Core, before: readonly Endpoint[]): void {
   for (const { id } of before.filter((endpoint) => !kept.has(endpoint.id))) {
     readings.clear(core, [id]);
     contents.clear(core, [id]);
+    shares.clear(core, [id]);
     memoryOf(core).readings.clear();
   }
 }

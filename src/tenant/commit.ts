@@ -43,7 +43,10 @@ export function recheck(core: Core, call: Running): Verdict | undefined {
   // A credential that merely expires while its call runs is no change, so it is judged as of the admission.
   const party = resolve(core, call.party.credential, call.admittedAt);
   const verdict = party && decide(core.state, party.caller, call.call, Date.now());
-  if (verdict?.decision === "allowed") return verdict;
+  if (verdict?.decision === "allowed") {
+    call.call.known = verdict.facts;
+    return verdict;
+  }
   if (verdict?.decision === "needs_arguments") call.doubted = true;
   else {
     const refusal = verdict && refusalOf(core, verdict, call.party.caller.user);
@@ -67,57 +70,51 @@ function isCoveredBy(core: Core, revocation: string, { call, party }: Running, v
   return core.state.revocations.matching(party.caller, target).some(({ id }) => id === revocation);
 }
 
-/**
- * Stops whatever the current state refuses, and waits to hear that it has stopped. `onStart` gets the
- * count as it stands before the wait, while this is still the turn that made the change.
- */
-export async function enforce(
-  core: Core,
-  revocation?: string,
-  onStart?: (inFlight: InFlight) => void,
-): Promise<Committed> {
+/** Gets the calls that a change waits for, while this is still the turn that made it. A report may come after the wait. */
+export type Follower = (awaited: ReadonlyMap<Running, Promise<Report>>) => void;
+
+/** Stops whatever the current state refuses, and waits to hear that it has stopped. */
+export async function enforce(core: Core, revocation?: string, follow?: Follower): Promise<Committed> {
   const { revision } = core.meta;
   const inFlight: InFlight = { finished: 0, cut: 0, unconfirmed: 0 };
-  const reports: Promise<void>[] = [];
+  const awaited = new Map<Running, Promise<Report>>();
   for (const call of callsOf(core).running.values()) {
     const wasCut = call.refusal !== undefined;
     const verdict = recheck(core, call);
     if (verdict?.decision === "allowed") continue;
     if (wasCut && revocation && !isCoveredBy(core, revocation, call, verdict)) continue;
-    inFlight.unconfirmed++;
-    const reported = new Promise<Report>((done) => (call.waiters ??= []).push({ since: Date.now(), resolve: done }));
-    reports.push(
-      reported.then((how) => {
-        inFlight.unconfirmed--;
-        if (how !== "spared") inFlight[how]++;
-      }),
-    );
+    awaited.set(call, new Promise((done) => (call.waiters ??= []).push({ since: Date.now(), resolve: done })));
   }
-  onStart?.({ ...inFlight });
+  follow?.(awaited);
+  inFlight.unconfirmed = awaited.size;
+  const reports = Array.from(awaited.values(), async (reported) => {
+    const how = await reported;
+    inFlight.unconfirmed--;
+    if (how !== "spared") inFlight[how]++;
+  });
   notifyStreams(core, revocation);
   abortUnwantedErrands(core);
   if (reports.length > 0) await within(TIMES.acknowledge, Promise.all(reports));
   return { revision, inFlight: { ...inFlight } };
 }
 
+/** Changes that no running call, task or list can be affected by, so that none of those needs to be looked at. */
+const INERT = new Set(["key.create", "approval.approve", "approval.deny"]);
+
 /**
  * The one way to change what `decide` reads. `apply` runs at once, in the transaction that records the change
  * and with the new revision already set. It must not fail: check the input first.
  */
-export async function commit(
-  core: Core,
-  change: ChangeNote,
-  apply: () => void,
-  onStart?: (inFlight: InFlight) => void,
-): Promise<Committed> {
-  const cancelRefusedTasks = taskCanceller(core);
+export async function commit(core: Core, change: ChangeNote, apply: () => void, follow?: Follower): Promise<Committed> {
+  const cancelRefusedTasks = INERT.has(change.action) ? undefined : taskCanceller(core);
   atomically(core, () => {
     core.meta.revision++;
     apply();
     fence(core);
     record(core, change);
   });
+  if (!cancelRefusedTasks) return { revision: core.meta.revision, inFlight: { finished: 0, cut: 0, unconfirmed: 0 } };
   const revocation = change.action === "revocation.create" ? change.revocation : undefined;
-  const [committed] = await Promise.all([enforce(core, revocation, onStart), ...cancelRefusedTasks()]);
+  const [committed] = await Promise.all([enforce(core, revocation, follow), ...cancelRefusedTasks()]);
   return committed;
 }

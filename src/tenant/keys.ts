@@ -8,6 +8,7 @@ import { Problem } from "../policy/problem.ts";
 import type { keySchema } from "../policy/requests.ts";
 import { commit, type Committed } from "./commit.ts";
 import { type Core, perTenant } from "./core.ts";
+import { learn } from "./known.ts";
 import { table } from "./store.ts";
 
 export interface ApiKey extends z.output<typeof keySchema> {
@@ -22,6 +23,8 @@ export interface ApiKey extends z.output<typeof keySchema> {
 const stored = table<ApiKey>("key");
 
 const keysOf = perTenant((core) => new Map(Array.from(stored.entries(core), ([[hash = ""], key]) => [hash, key])));
+
+const hashesOf = perTenant((core) => new Map(Array.from(keysOf(core), ([hash, { id }]) => [id, hash])));
 
 export function callerOfKey({ id, user, agent, groups, scopes, createdAt }: ApiKey): Caller {
   return { user, agent, key: id, groups, scopes, issuedAt: Date.parse(createdAt) };
@@ -41,8 +44,14 @@ export function keyExpiry(core: Core, hash: string): number | undefined {
   return expiresAt === undefined ? undefined : Date.parse(expiresAt);
 }
 
+export function findKey(core: Core, id: string): ApiKey | undefined {
+  return keysOf(core).get(hashesOf(core).get(id) ?? "");
+}
+
 export function listKeys(core: Core): ApiKey[] {
-  return [...keysOf(core).values()].toSorted((a, b) => b.createdAt.localeCompare(a.createdAt));
+  return [...keysOf(core).values()].toSorted(
+    (a, b) => Number(b.createdAt > a.createdAt) - Number(b.createdAt < a.createdAt),
+  );
 }
 
 export async function createKey(
@@ -60,6 +69,8 @@ export async function createKey(
     { action: "key.create", by, user, agent, details: { key: key.id, groups, scopes } },
     () => {
       keysOf(core).set(hash, key);
+      hashesOf(core).set(key.id, hash);
+      learn(core, callerOfKey(key));
       stored.put(core, [hash], key);
     },
   );
@@ -67,10 +78,12 @@ export async function createKey(
 }
 
 export function deleteKey(core: Core, id: string, by: string): Promise<Committed> {
-  const [hash, key] = [...keysOf(core)].find(([, each]) => each.id === id) ?? [];
+  const hash = hashesOf(core).get(id);
+  const key = findKey(core, id);
   if (hash === undefined || !key) throw new Problem(404, "There is no such key. List the keys to find its id.");
   return commit(core, { action: "key.delete", by, user: key.user, agent: key.agent, details: { key: id } }, () => {
     keysOf(core).delete(hash);
+    hashesOf(core).delete(id);
     stored.delete(core, [hash]);
   });
 }

@@ -2,13 +2,16 @@ import type { z } from "zod";
 import type { Call, State } from "../policy/call.ts";
 import type { Caller } from "../policy/caller.ts";
 import { decide } from "../policy/decide.ts";
+import { sha256 } from "../policy/digest.ts";
+import { effectsOn, routingKey } from "../policy/likeness.ts";
 import { grantedServers, survey } from "../policy/listing.ts";
 import { splitExposed } from "../policy/names.ts";
 import { allEndpoints, type Policy } from "../policy/policy.ts";
 import type { explainSchema } from "../policy/requests.ts";
 import type { RefusalCode } from "../policy/refusals.ts";
-import { type RevocationInput, selectorOf } from "../policy/revocation.ts";
+import { isInForce, type RevocationInput, selectorOf } from "../policy/revocation.ts";
 import { holdsScope, matchesServer, matchesWhat, matchesWho, type Selector } from "../policy/selector.ts";
+import { readingOf } from "./catalogues.ts";
 import type { Core } from "./core.ts";
 import { withGroups } from "./credentials.ts";
 import { knownCallers, knownTools } from "./known.ts";
@@ -80,7 +83,7 @@ export function previewRevocation(core: Core, input: RevocationInput): Revocatio
   const servers = [...new Set(endpoints.map(({ server }) => server))];
   const callers = knownCallers(core)
     .map((caller) => withGroups(core.state.groups, caller))
-    .filter((caller) => matchesWho(target, caller, true) && holdsScope(target, caller))
+    .filter((caller) => matchesWho(target, caller, true) && holdsScope(target, caller) && isInForce(rule, caller, 0))
     .filter((caller) => grantedServers(core.state, caller, servers).length > 0);
   const running = [...callsOf(core).running.values()].filter(({ party: { caller }, call }) => {
     const verdict = decide(core.state, caller, { ...call, stage: "list" }, Date.now());
@@ -126,6 +129,21 @@ function reach(state: State, known: Caller, isVersioned: (server: string) => boo
   return found;
 }
 
+/** Equal for callers who have the same reach. */
+function likeness(core: Core, state: State, known: Caller): string {
+  const caller = withGroups(state.groups, known);
+  const approvals = state.approvals.about(caller).filter(({ selector }) => holdsScope(selector, caller));
+  const own = allEndpoints(state).filter(({ perUser }) => perUser);
+  return sha256(
+    JSON.stringify([
+      effectsOn(state, caller, Date.now()).map(({ text }) => text),
+      approvals.map(({ id }) => id),
+      Array.from(state.servers.values(), (server) => routingKey(server, caller)),
+      own.map((endpoint) => [state.isConnected(endpoint, caller.user), readingOf(core, endpoint, caller.user).digest]),
+    ]),
+  );
+}
+
 /** Who gains and loses what under another policy. Nothing is stored, and nothing is sent upstream. */
 export function previewPolicy(core: Core, policy: Policy): ConfigPreview {
   const before = core.state;
@@ -137,13 +155,21 @@ export function previewPolicy(core: Core, policy: Policy): ConfigPreview {
   };
   const isVersioned = (server: string): boolean =>
     [before, after].some((state) => (state.servers.get(server)?.endpoints.size ?? 0) > 1);
-  const changes = knownCallers(core).flatMap((caller) => {
-    const had = reach(before, caller, isVersioned);
-    const has = reach(after, caller, isVersioned);
-    const gains = [...has.difference(had)];
-    const loses = [...had.difference(has)];
-    return gains.length + loses.length > 0 ? [{ user: caller.user, agent: caller.agent, gains, loses }] : [];
-  });
+  const differences = new Map<string, { gains: string[]; loses: string[] }>();
+  const changes = new Map<string, ConfigPreview["changes"][number]>();
+  for (const caller of knownCallers(core)) {
+    const { user, agent } = caller;
+    const kind = likeness(core, before, caller) + likeness(core, after, caller);
+    let difference = differences.get(kind);
+    if (!difference) {
+      const had = reach(before, caller, isVersioned);
+      const has = reach(after, caller, isVersioned);
+      differences.set(kind, (difference = { gains: [...has.difference(had)], loses: [...had.difference(has)] }));
+    }
+    const { gains, loses } = difference;
+    if (gains.length + loses.length === 0) continue;
+    changes.set(sha256(JSON.stringify([user, agent, gains, loses])), { user, agent, gains, loses });
+  }
   const unread = allEndpoints(after).filter((endpoint) => !endpoint.perUser && !after.catalogue(endpoint, ""));
-  return { dryRun: true, changes: distinct(changes), unread: [...new Set(unread.map(({ server }) => server))] };
+  return { dryRun: true, changes: [...changes.values()], unread: [...new Set(unread.map(({ server }) => server))] };
 }

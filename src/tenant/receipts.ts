@@ -1,13 +1,13 @@
 import { LRUCache } from "lru-cache";
 import type { Caller } from "../policy/caller.ts";
 import { isoTime } from "../policy/fields.ts";
-import { TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import { type Core, perTenant } from "./core.ts";
 import { activeRevocations, allRevocations, findRevocation, newestRevocation, type Revocation } from "./revocations.ts";
 import { sortable, table } from "./store.ts";
 import { tally } from "./tally.ts";
 import { type TeardownOutcome, teardownOutcome } from "./teardown.ts";
+import { usageExpiry } from "./usage.ts";
 
 /** What one agent of one user has done since a revocation. */
 export interface AgentReport {
@@ -81,10 +81,11 @@ export function noteListing(core: Core, { user, agent = "" }: Who): void {
   const revision = newestRevocation(core);
   const key = [user, agent, sortable(revision)];
   const listed = listedOf(core);
-  if (revision === 0 || listed.get(`${user}/${agent}`) === revision) return;
-  listed.set(`${user}/${agent}`, revision);
+  const who = JSON.stringify([user, agent]);
+  if (revision === 0 || listed.get(who) === revision) return;
+  listed.set(who, revision);
   const now = Date.now();
-  if (listings.get(core, key) === undefined) listings.put(core, key, isoTime(now), now + TIMES.usage);
+  if (listings.get(core, key) === undefined) listings.put(core, key, isoTime(now), usageExpiry(now));
 }
 
 function agentsOf(core: Core, { id, revision }: Revocation, user?: string): AgentReport[] {
@@ -120,9 +121,9 @@ export interface ReceiptQuery {
 
 export function listReceipts(core: Core, query: ReceiptQuery): { revocations: Receipt[]; next: string | null } {
   const { status, limit, cursor = Infinity } = query;
-  const found = allRevocations(core).filter(
-    (each) => each.revision < cursor && (status === "all" || each.status === status),
-  );
+  const newestFirst =
+    status === "active" ? activeRevocations(core).toSorted((a, b) => b.revision - a.revision) : allRevocations(core);
+  const found = newestFirst.filter((each) => each.revision < cursor && (status === "all" || each.status === status));
   const revocations = found.slice(0, limit).map((revocation) => receiptOf(core, revocation));
   return { revocations, next: found.length > limit ? String(revocations.at(-1)?.revision) : null };
 }

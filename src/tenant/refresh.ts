@@ -23,6 +23,8 @@ const NOBODY: Reader = { user: "" };
 const NAMES_RECORDED = 50;
 const FIRST_RETRY_MS = 1000;
 const LAST_RETRY_MS = 3_600_000;
+/** About a day of retries. After that only a list or a call reads it again, so that an idle tenant stays asleep. */
+const RETRIES = 36;
 /** Servers read at once. A Worker has six connections that may wait for headers. */
 const READS_AT_ONCE = 5;
 
@@ -78,7 +80,7 @@ function fetchCatalogue(core: Core, endpoint: Endpoint, { user, subjectToken }: 
 
 function retryAt(core: Core, endpoint: Endpoint): number {
   const { failures, triedAt } = readingOf(core, endpoint, "");
-  if (endpoint.perUser || (failures === 0 && triedAt !== undefined)) return Infinity;
+  if (endpoint.perUser || failures > RETRIES || (failures === 0 && triedAt !== undefined)) return Infinity;
   return (triedAt ?? 0) + Math.min(FIRST_RETRY_MS * 2 ** (failures - 1), LAST_RETRY_MS);
 }
 

@@ -1,4 +1,3 @@
-import type { Caller } from "../policy/caller.ts";
 import { requireFuture } from "../policy/fields.ts";
 import { splitExposed } from "../policy/names.ts";
 import { unknownValue } from "../policy/nearest.ts";
@@ -8,32 +7,35 @@ import { requireSelector, type RevocationInput } from "../policy/revocation.ts";
 import { fits, matchesServer, matchesWhat, type Selector, type Target, toolPatterns } from "../policy/selector.ts";
 import { formerUrls } from "./config.ts";
 import type { Core } from "./core.ts";
-import { knownCallers, knownTools, knownValues } from "./known.ts";
+import { isKnown, knownTools, knownValues, usersAt, WHO_FIELDS } from "./known.ts";
 
 const FIX = 'Correct it, or add "force": true to revoke it all the same.';
 
-/** The user behind an email address in any letter case, if that is one known user. */
-function userNamed(callers: readonly Caller[], name: string): string {
-  if (!name.includes("@") || callers.some(({ user }) => user === name)) return name;
-  const address = name.toLowerCase();
-  const users = new Set(
-    callers.filter(({ user, email }) => email === address || user.toLowerCase() === address).map(({ user }) => user),
-  );
-  const [only = name] = users;
-  return users.size === 1 ? only : name;
+/** Patterns whose nearest names one answer gives. Each is compared with every tool. */
+const PATTERNS_REPORTED = 10;
+
+/**
+ * The user behind an email address in any letter case, if that is one known user. A user whose name is the address
+ * comes first: that spelling also covers whoever has it as their email, and no other covers both.
+ */
+function userNamed(core: Core, name: string): string {
+  const users = usersAt(core, name);
+  const named = users.filter((user) => user.toLowerCase() === name.toLowerCase());
+  const [only = name, ...others] = named.length > 0 ? named : users;
+  return others.length === 0 ? only : name;
 }
 
-function whoFaults(core: Core, callers: readonly Caller[], selector: Selector): Fault[] {
-  return (["user", "group", "agent", "key", "scope"] as const).flatMap((field) => {
+function whoFaults(core: Core, selector: Selector): Fault[] {
+  return WHO_FIELDS.flatMap((field) => {
     const value = selector[field];
-    if (value === undefined) return [];
-    const known = knownValues(core, callers, field);
-    const isEmail = field === "user" && callers.some(({ email }) => email === value.toLowerCase());
-    if (isEmail || known.includes(value)) return [];
+    if (value === undefined || isKnown(core, field, value)) return [];
+    // An address stands for several users only if it is their email. Names that differ in case are different users.
+    const users = field === "user" ? usersAt(core, value) : [];
+    if (users.length > 0 && users.every((user) => user.toLowerCase() !== value.toLowerCase())) return [];
     // An operator who pastes the key itself must not have it repeated in an error or a log.
     if (field === "key" && !value.startsWith("key_"))
       return [{ field, message: "Give the key's id, which starts with key_." }];
-    return [unknownValue(field, value, known, FIX)];
+    return [unknownValue(field, value, knownValues(core, field), FIX)];
   });
 }
 
@@ -72,6 +74,7 @@ function inOwnNames(selector: Selector, tools: readonly Required<Target>[]): Sel
 function toolFaults(selector: Selector, tools: readonly Required<Target>[]): Fault[] {
   return toolPatterns(selector)
     .filter((tool) => tool !== "*" && !tools.some((target) => matchesWhat({ tool }, target, true)))
+    .slice(0, PATTERNS_REPORTED)
     .map((tool) =>
       unknownValue(
         "tool",
@@ -86,18 +89,13 @@ function toolFaults(selector: Selector, tools: readonly Required<Target>[]): Fau
 export function aim(core: Core, input: RevocationInput): RevocationInput {
   requireFuture("expiresAt", input.expiresAt);
   let selector = requireSelector(input);
-  const needsCallers = !input.force || selector.user?.includes("@");
-  const callers = needsCallers ? knownCallers(core) : [];
-  if (selector.user !== undefined) selector = { ...selector, user: userNamed(callers, selector.user) };
+  if (selector.user !== undefined) selector = { ...selector, user: userNamed(core, selector.user) };
 
   const isSelected = (endpoint: Endpoint): boolean => matchesServer(selector, endpoint);
   const tools = selector.tool === undefined ? [] : knownTools(core, allEndpoints(core.state).filter(isSelected));
   if (!input.force) {
     const servers = serverFaults(core, selector);
-    const faults = [
-      ...whoFaults(core, callers, selector),
-      ...(servers.length > 0 ? servers : toolFaults(selector, tools)),
-    ];
+    const faults = [...whoFaults(core, selector), ...(servers.length > 0 ? servers : toolFaults(selector, tools))];
     if (faults.length > 0) throw invalid(faults);
   }
   return { ...input, ...(selector.tool === undefined ? selector : inOwnNames(selector, tools)) };

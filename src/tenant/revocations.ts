@@ -17,6 +17,7 @@ import { ruleIndex, type RuleIndex } from "../policy/rule-index.ts";
 import type { Selector } from "../policy/selector.ts";
 import { commit, type Committed, enforce, type InFlight } from "./commit.ts";
 import { type Core, fence, perTenant, ringBy } from "./core.ts";
+import { followerOf } from "./in-flight.ts";
 import type { ChangeNote } from "./journal.ts";
 import { table } from "./store.ts";
 import { tally } from "./tally.ts";
@@ -99,9 +100,16 @@ function activate(revocation: Revocation): Active {
   };
 }
 
+function countOwned(owned: Map<string, number>, { owner, target: { user = "" } }: Revocation, change: 1 | -1): void {
+  if (owner === "user") owned.set(user, (owned.get(user) ?? 0) + change);
+}
+
 const memoryOf = perTenant((core) => {
   const all = active.values(core).map(activate);
+  const owned = new Map<string, number>();
+  for (const { revocation } of all) countOwned(owned, revocation, 1);
   return {
+    owned,
     byId: new Map(all.map((each) => [each.revocation.id, each])),
     bySameness: new Map(all.map((each) => [each.sameness, each])),
     index: ruleIndex(
@@ -169,8 +177,7 @@ function save(core: Core, revocation: Revocation): void {
 }
 
 function checkRoom(core: Core, user: string): void {
-  const own = activeRevocations(core).filter(({ owner, target }) => owner === "user" && target.user === user);
-  if (own.length < LIMITS.revocationsPerUser) return;
+  if ((memoryOf(core).owned.get(user) ?? 0) < LIMITS.revocationsPerUser) return;
   throw new Problem(
     429,
     `A user has at most ${LIMITS.revocationsPerUser} revocations in force. Restore some, or remove whole servers.`,
@@ -199,16 +206,12 @@ export async function revoke(
     inFlight: { finished: 0, cut: 0, unconfirmed: 0 },
     lastAllowedAt: lastAllowedAt(core, ruleOf(id, 0, target, input)),
   };
-  const earlier = revocation.inFlight;
-  const count = ({ finished, cut, unconfirmed }: InFlight): void => {
-    revocation.inFlight = { finished: earlier.finished + finished, cut: earlier.cut + cut, unconfirmed };
-    save(core, revocation);
-  };
+  const follow = followerOf(revocation, () => save(core, revocation));
 
   let committed: Promise<Committed>;
   if (repeated && !extras.apply) {
     fence(core);
-    committed = enforce(core, repeated.id);
+    committed = enforce(core, repeated.id, follow);
   } else {
     const apply = (): void => {
       extras.apply?.();
@@ -217,16 +220,14 @@ export async function revoke(
       memory.byId.set(id, added);
       memory.bySameness.set(added.sameness, added);
       memory.index.add(added.rule);
+      countOwned(memory.owned, revocation, 1);
       memory.newest = revocation.revision;
       save(core, revocation);
       ringBy(core, added.rule.expiresAt ?? Infinity);
     };
-    committed = commit(core, noteOf("revocation.create", by, revocation), apply, (inFlight) => {
-      if (inFlight.unconfirmed > 0) count(inFlight);
-    });
+    committed = commit(core, noteOf("revocation.create", by, revocation), apply, follow);
   }
-  const { inFlight } = await committed;
-  if (revocation.inFlight.unconfirmed + inFlight.finished + inFlight.cut + inFlight.unconfirmed > 0) count(inFlight);
+  await committed;
   return revocation;
 }
 
@@ -239,7 +240,8 @@ function endRevocation(
   // What was allowed while it held is counted against the revocations in force, so count before it goes.
   tally(core);
   return commit(core, noteOf(status === "lifted" ? "revocation.lift" : "revocation.expire", by, revocation), () => {
-    const { byId, bySameness, index } = memoryOf(core);
+    const { byId, bySameness, index, owned } = memoryOf(core);
+    countOwned(owned, revocation, -1);
     byId.delete(revocation.id);
     bySameness.delete(sameness);
     index.remove(rule);
