@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { asPerson } from "./pages/support.ts";
 import { supportDesk, tool } from "./support/index.ts";
 
 const exact = (text: string) => JSON.rawJSON(text);
@@ -227,6 +228,21 @@ describe("approvals", () => {
     expect([approvals.length, approvals.filter((each) => each.arguments).length]).toEqual([10, 8]);
     expect((await admin.ok("GET", `/approvals/${approvals[9].id}`)).arguments).toContain(pad);
     expect(await agent.call("desk__echo", { pad: pad + pad })).toBeRefused("forbidden");
+  });
+
+  test("an approver whom an operator has revoked cannot say yes", async () => {
+    const desk = await guarded({ approvers: { user: "bob" } });
+    const { admin, agent } = desk;
+    const bob = await asPerson(desk, "bob");
+    const sayYes = async () => {
+      const { denial } = await agent.call("desk__echo");
+      return (await bob.send("POST", `/approvals/${denial.approval}/approve`)).status;
+    };
+    const { id } = await admin.revoke({ user: "bob", server: "desk" });
+    expect(await sayYes()).toBe(403);
+    await admin.lift(id);
+    expect(await sayYes()).toBe(200);
+    expect(await agent.call("desk__echo")).toSucceed();
   });
 
   test("a condition says which calls need one", async () => {

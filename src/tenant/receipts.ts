@@ -35,42 +35,30 @@ export interface StaleAgent extends AgentReport {
 }
 
 type Who = Pick<Caller, "user" | "agent">;
+type Attempts = Omit<AgentReport, "notifiedAt" | "relistedAt">;
 
 /** By revocation, user and agent. */
-const reports = table<Omit<AgentReport, "relistedAt">>("agent-report");
+const reports = table<Attempts>("agent-report");
+/** By revocation and revision. One row for all whom a commit told, since its messages wait for the write. */
+const notified = table<{ at: string; agents: Who[] }>("notified");
 const allowed = table<number>("allowed-since");
 /** By user, agent and revision: the first time that it listed its tools after each revocation. */
 const listings = table<string>("listing");
 
+/** The newest revocation that anyone has listed after. A fresh receipt, made while streams wait, then looks nobody up. */
+const listedAfter = table<number>("listed-after");
+
 const listedOf = perTenant(() => new LRUCache<string, number>({ max: 10_000 }));
 
-function updateReport(
-  core: Core,
-  id: string,
-  { user, agent }: Who,
-  update: (report: Omit<AgentReport, "relistedAt">) => void,
-): void {
+export function countAttempts(core: Core, id: string, { user, agent }: Who, count: number, at: string): void {
   const key = [id, user, agent ?? ""];
-  const report = reports.get(core, key) ?? {
-    agent: agent ?? null,
-    user,
-    attempts: 0,
-    lastAttemptAt: null,
-    notifiedAt: null,
-  };
-  update(report);
-  reports.put(core, key, report);
+  const attempts = (reports.get(core, key)?.attempts ?? 0) + count;
+  reports.put(core, key, { agent: agent ?? null, user, attempts, lastAttemptAt: at });
 }
 
-export function countAttempts(core: Core, id: string, who: Who, count: number, at: string): void {
-  updateReport(core, id, who, (report) => {
-    report.attempts += count;
-    report.lastAttemptAt = at;
-  });
-}
-
-export function noteNotified(core: Core, id: string, who: Who): void {
-  updateReport(core, id, who, (report) => (report.notifiedAt ??= isoTime(Date.now())));
+export function noteNotified(core: Core, id: string, told: Who[]): void {
+  const agents = told.map(({ user, agent }) => ({ user, agent }));
+  notified.put(core, [id, sortable(core.meta.revision)], { at: isoTime(Date.now()), agents });
 }
 
 export function countAllowed(core: Core, id: string, count: number): void {
@@ -85,16 +73,39 @@ export function noteListing(core: Core, { user, agent = "" }: Who): void {
   if (revision === 0 || listed.get(who) === revision) return;
   listed.set(who, revision);
   const now = Date.now();
-  if (listings.get(core, key) === undefined) listings.put(core, key, isoTime(now), usageExpiry(now));
+  if (listings.get(core, key) !== undefined) return;
+  listings.put(core, key, isoTime(now), usageExpiry(now));
+  if ((listedAfter.get(core, []) ?? 0) < revision) listedAfter.put(core, [], revision);
 }
 
-function agentsOf(core: Core, { id, revision }: Revocation, user?: string): AgentReport[] {
-  return reports.values(core, user === undefined ? [id] : [id, user]).map((report) => {
-    const since = [...listings.entries(core, [report.user, report.agent ?? ""])].find(
-      ([key]) => Number(key[2]) >= revision,
-    );
-    return { ...report, relistedAt: since?.[1] ?? null };
-  });
+function agentsOf(core: Core, { id, revision }: Revocation, only?: string): AgentReport[] {
+  const found = new Map<string, AgentReport>();
+  const nameOf = (user: string, agent?: string | null): string => JSON.stringify([user, agent ?? ""]);
+  for (const report of reports.values(core, only === undefined ? [id] : [id, only])) {
+    found.set(nameOf(report.user, report.agent), { ...report, notifiedAt: null, relistedAt: null });
+  }
+  for (const { at, agents } of notified.values(core, [id])) {
+    for (const { user, agent = null } of agents.filter((who) => only === undefined || who.user === only)) {
+      const known = found.get(nameOf(user, agent)) ?? {
+        agent,
+        user,
+        attempts: 0,
+        lastAttemptAt: null,
+        notifiedAt: null,
+      };
+      found.set(nameOf(user, agent), { ...known, notifiedAt: known.notifiedAt ?? at, relistedAt: null });
+    }
+  }
+  const mayHaveListed = (listedAfter.get(core, []) ?? 0) >= revision;
+  return [...found.values()]
+    .toSorted((a, b) => (nameOf(a.user, a.agent) < nameOf(b.user, b.agent) ? -1 : 1))
+    .map((report) => {
+      if (!mayHaveListed) return report;
+      const since = [...listings.entries(core, [report.user, report.agent ?? ""])].find(
+        ([key]) => Number(key[2]) >= revision,
+      );
+      return { ...report, relistedAt: since?.[1] ?? null };
+    });
 }
 
 /** With `user`, it counts that user's agents only. */

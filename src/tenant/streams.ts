@@ -3,6 +3,7 @@
 
 import { Buffer } from "node:buffer";
 import { logError } from "../log.ts";
+import type { Caller } from "../policy/caller.ts";
 import { sha256 } from "../policy/digest.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
 import { sourceOf } from "./catalogues.ts";
@@ -65,11 +66,12 @@ export function notifyStreams(core: Core, revocation: string | undefined): void 
   if (registry.streams.size === 0) return;
   const standingOf = surveyor(core);
   const now = Date.now();
+  const told: Caller[] = [];
   for (const stream of registry.streams.values()) {
     try {
       const party = resolve(core, stream.kept.credential, now);
       stream.seen = party && { ...standingOf(party.caller, stream.kept), party };
-      if (party && update(core, stream) && revocation) noteNotified(core, revocation, party.caller);
+      if (party && update(core, stream)) told.push(party.caller);
       if (party) continue;
       hangUp(stream.socket, "unauthenticated");
     } catch (error) {
@@ -79,6 +81,7 @@ export function notifyStreams(core: Core, revocation: string | undefined): void 
     }
     unregister(core, stream);
   }
+  if (revocation !== undefined && told.length > 0) noteNotified(core, revocation, told);
 }
 
 /** The registry, with every stream's standing worked out, which a wake from hibernation has lost. */
