@@ -28,9 +28,15 @@ export function unmetClaim(claims: Claims, required: IssuerConfig["claims"] = {}
   return Object.entries(required).find(([name, value]) => ![claim(claims, name)].flat().includes(value))?.[0];
 }
 
-/** Cognito sends the flag as a string. Entra has no such flag, but can say that the address's domain is verified. */
-function isEmailVerified({ email_verified: flag, xms_edov: byDomain }: Claims): boolean | undefined {
-  const stated = flag ?? byDomain;
+export const GOOGLE = "https://accounts.google.com";
+
+/** Undefined if the token does not say, and its provider is not known to send addresses that prove nothing. */
+function isEmailVerified({ iss, hd, tid, oid, email, email_verified: flag, xms_edov }: Claims): boolean | undefined {
+  // A personal Google account keeps a company's address as verified after its owner has left the company.
+  if (iss === GOOGLE && hd === undefined && !/@g(oogle)?mail\.com$/i.test(String(email))) return false;
+  // Entra checks no address, but can say that its domain is the account's own.
+  const stated = flag ?? xms_edov ?? (tid !== undefined && oid !== undefined ? false : undefined);
+  // Cognito sends the flag as a string.
   return stated === undefined ? undefined : stated === true || stated === "true";
 }
 

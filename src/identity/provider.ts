@@ -1,11 +1,11 @@
 import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTVerifyGetKey } from "jose";
 import type { AuthorizationServer } from "oauth4webapi";
 import type { IssuerConfig } from "../policy/identity-config.ts";
-import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/identity-limits.ts";
+import { IDENTITY_TIMES } from "../policy/identity-limits.ts";
 import { isObject } from "../policy/json.ts";
 import { Problem } from "../policy/problem.ts";
-import { urlFault } from "../policy/url-guard.ts";
-import { readBytes } from "../upstream/body.ts";
+import { metadataUrls } from "../upstream/oauth-discovery.ts";
+import { asShown, jsonOf, reach } from "../upstream/oauth-http.ts";
 import { type Read, sharedReads } from "./shared-reads.ts";
 
 interface Keys {
@@ -22,45 +22,25 @@ function isFresh({ at }: Read<unknown>): boolean {
   return Date.now() - at < keysLife;
 }
 
-/** One request to a public URL, without redirects, read whole. It throws a 502 whose text is safe to show. */
-export async function boundedFetch(
-  url: string,
-  local: boolean,
-  init: RequestInit,
-  limit: number = IDENTITY_LIMITS.providerBytes,
-): Promise<Response> {
-  const fault = urlFault(url, local);
-  if (fault) throw new Problem(502, `${url} is not a URL that Callgate may reach. ${fault}`);
-  try {
-    const response = await fetch(url, { ...init, redirect: "manual", signal: AbortSignal.timeout(provider) });
-    const body = await readBytes(response, limit);
-    if (body) return new Response(body.length > 0 ? body : null, response);
-  } catch {
-    throw new Problem(502, `${url} did not answer.`);
-  }
-  throw new Problem(502, `${url} answered with more than ${limit} bytes.`);
-}
-
+/** From a public URL, without redirects. It throws a `Problem` whose text is safe to show. */
 export async function fetchDocument(url: string, local: boolean, limit?: number): Promise<Record<string, unknown>> {
-  const headers = { accept: "application/json", "user-agent": "Callgate" };
-  const response = await boundedFetch(url, local, { headers }, limit);
+  const init = { headers: { accept: "application/json" }, signal: AbortSignal.timeout(provider) };
+  const response = await reach(url, init, local).catch(asShown);
+  const document = await jsonOf(response, limit).catch(asShown);
   if (response.status !== 200) {
     throw new Problem(response.status === 404 ? 404 : 502, `${url} answered with status ${response.status}.`);
   }
-  const document: unknown = await response.json().catch(() => undefined);
   if (!isObject(document)) throw new Problem(502, `${url} did not answer with a JSON object.`);
   return document;
 }
 
 async function readDiscovery(issuer: string, local: boolean): Promise<AuthorizationServer> {
-  const { origin, pathname } = new URL(issuer);
-  const path = pathname.replace(/\/$/, "");
-  const document = await fetchDocument(`${origin}${path}/.well-known/openid-configuration`, local).catch(
-    (error: unknown) => {
-      if (!(error instanceof Problem) || error.status !== 404) throw error;
-      return fetchDocument(`${origin}/.well-known/oauth-authorization-server${path}`, local);
-    },
-  );
+  // OpenID's goes first, since the other need name neither the keys nor UserInfo.
+  const [oauth, , openid] = metadataUrls(new URL(issuer));
+  const document = await fetchDocument(openid, local).catch((error: unknown) => {
+    if (!(error instanceof Problem) || error.status !== 404) throw error;
+    return fetchDocument(oauth, local);
+  });
   if (document.issuer === issuer) return document as AuthorizationServer;
   const stated = String(document.issuer).slice(0, 200);
   throw new Problem(502, `The provider calls itself ${stated}, and the config has ${issuer}. They must be the same.`);

@@ -1,7 +1,7 @@
 import * as oauth from "oauth4webapi";
 import { isLocal } from "../env.ts";
-import { type Claims, personIn, unmetClaim } from "../identity/claims.ts";
-import { boundedFetch, discover } from "../identity/provider.ts";
+import { type Claims, GOOGLE, personIn, unmetClaim } from "../identity/claims.ts";
+import { discover } from "../identity/provider.ts";
 import { loginIssuer } from "../identity/resource.ts";
 import { seal, unseal } from "../identity/seal.ts";
 import type { Caller } from "../policy/caller.ts";
@@ -10,6 +10,9 @@ import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/identity-limits.ts";
 import { Problem } from "../policy/problem.ts";
 import { urlFault } from "../policy/url-guard.ts";
 import { tenantOf } from "../tenant/remote.ts";
+import { codeRequest } from "../upstream/oauth-authorize.ts";
+import { asShown } from "../upstream/oauth-http.ts";
+import { authenticated, guarded, usualMethod } from "../upstream/oauth-tokens.ts";
 import { errorPage } from "../web/layout.tsx";
 import { clearCookie, readCookie, writeCookie } from "./cookies.ts";
 import { type LoginContext, noLogin, resourceOf } from "./tenant.ts";
@@ -43,7 +46,7 @@ function ownPath(c: LoginContext, tenant: string, returnTo: string): string {
 
 /** Google has an account chooser but does not advertise it. Every other provider can be asked for a new login. */
 function promptForAccount({ issuer, prompt_values_supported: values }: oauth.AuthorizationServer): string {
-  const hasChooser = issuer === "https://accounts.google.com" || [values].flat().includes("select_account");
+  const hasChooser = issuer === GOOGLE || [values].flat().includes("select_account");
   return hasChooser ? "select_account" : "login";
 }
 
@@ -60,29 +63,25 @@ export async function beginLogin(
   if (urlFault(endpoint, isLocal(c.env)))
     throw new Problem(502, `${login.issuer} names no usable authorization_endpoint.`);
   const state = oauth.generateRandomState();
+  const nonce = oauth.generateRandomNonce();
+  const { url, verifier } = await codeRequest(endpoint, {
+    client_id: login.clientId,
+    redirect_uri: callbackUrl(c, tenant),
+    scope: [...new Set(["openid", ...(login.providerScopes ?? ["email", "profile"])])].join(" "),
+    state,
+    nonce,
+    prompt: askForAccount ? promptForAccount(provider) : undefined,
+  });
   const attempt: Attempt = {
-    verifier: oauth.generateRandomCodeVerifier(),
-    nonce: oauth.generateRandomNonce(),
+    verifier,
+    nonce,
     login: loginFingerprint(login),
     returnTo: ownPath(c, tenant, returnTo),
     expiresAt: Date.now() + IDENTITY_TIMES.signIn,
   };
   writeCookie(c, cookieName(state), seal(c.env, ["login", tenant, state], attempt), IDENTITY_TIMES.signIn);
-  const url = new URL(endpoint);
-  const query = {
-    response_type: "code",
-    client_id: login.clientId,
-    redirect_uri: callbackUrl(c, tenant),
-    scope: [...new Set(["openid", ...(login.providerScopes ?? ["email", "profile"])])].join(" "),
-    state,
-    nonce: attempt.nonce,
-    code_challenge: await oauth.calculatePKCECodeChallenge(attempt.verifier),
-    code_challenge_method: "S256",
-    ...(askForAccount && { prompt: promptForAccount(provider) }),
-  };
-  for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
   c.header("cache-control", "no-store");
-  return c.redirect(url.href, 303);
+  return c.redirect(url, 303);
 }
 
 /** The ID token comes straight from the token endpoint, so TLS vouches for it (OpenID Connect Core, 3.1.3.7). */
@@ -95,21 +94,17 @@ async function redeem(
 ): Promise<Claims> {
   const local = isLocal(c.env);
   const provider = await discover(login.issuer, local);
-  const client: oauth.Client = { client_id: login.clientId };
-  const options = {
-    [oauth.allowInsecureRequests]: local,
-    [oauth.customFetch]: (url: string, init: RequestInit): Promise<Response> => boundedFetch(url, local, init),
-  };
-  // Providers disagree on how a Basic header is encoded, and not on a form.
-  const takesForm = provider.token_endpoint_auth_methods_supported?.includes("client_secret_post");
+  const method = usualMethod(provider.token_endpoint_auth_methods_supported);
+  const [client, proof] = authenticated({ id: login.clientId, secret, method });
+  const options = (): ReturnType<typeof guarded> => guarded(local, AbortSignal.timeout(IDENTITY_TIMES.provider));
   const response = await oauth.authorizationCodeGrantRequest(
     provider,
     client,
-    takesForm ? oauth.ClientSecretPost(secret) : oauth.ClientSecretBasic(secret),
+    proof,
     oauth.validateAuthResponse(provider, client, new URL(c.req.url), oauth.skipStateCheck),
     callbackUrl(c, tenant),
     attempt.verifier,
-    options,
+    options(),
   );
   const tokens = await oauth.processAuthorizationCodeResponse(provider, client, response, {
     expectedNonce: attempt.nonce,
@@ -118,7 +113,7 @@ async function redeem(
   if (!claims || provider.userinfo_endpoint === undefined) return claims ?? {};
 
   // Okta, among others, leaves the email address and the groups out of the ID token.
-  const answer = await oauth.userInfoRequest(provider, client, tokens.access_token, options);
+  const answer = await oauth.userInfoRequest(provider, client, tokens.access_token, options());
   const info = await oauth.processUserInfoResponse(provider, client, claims.sub, answer);
   const isSameEmail = (claims.email ?? info.email) === info.email;
   return { ...info, ...(!isSameEmail && { email_verified: undefined }), ...claims };
@@ -148,7 +143,7 @@ async function identifyPerson(c: LoginContext, tenant: string, attempt: Attempt)
   if (loginFingerprint(login) !== attempt.login)
     throw new Problem(409, "The login changed during a sign-in. Start again.");
   if (secret === undefined) throw new Problem(503, `The login's secret "${login.secret}" is not set.`);
-  const claims = await redeem(c, tenant, attempt, login, secret);
+  const claims = await redeem(c, tenant, attempt, login, secret.trim()).catch(asShown);
   const unmet = unmetClaim(claims, login.allow.claims);
   if (unmet) throw new Problem(403, `This account may not sign in here: its "${unmet}" does not fit login.allow.`);
   const caller = personIn(claims, login);

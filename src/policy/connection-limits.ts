@@ -2,8 +2,12 @@ const SECOND = 1000;
 const MINUTE = 60 * SECOND;
 
 export const CONNECTION_LIMITS = {
-  /** One answer from an upstream's OAuth provider: metadata, a registration or tokens. */
-  providerAnswerBytes: 256 * 1024,
+  /** One answer from an identity provider or an upstream's: metadata, keys, a registration or tokens. */
+  providerAnswerBytes: 512 * 1024,
+  /** Sets of replaced tokens that wait for the end of one connection. Past it, the oldest is deleted unrevoked. */
+  deferredTeardowns: 10,
+  /** Upstream sessions that one Remove closes. The less recently used are only forgotten. */
+  closedSessions: 20,
   /** Connections that one user has begun and not finished. */
   flowsPerUser: 50,
   /** Static headers of one server. */

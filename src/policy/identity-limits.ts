@@ -6,8 +6,6 @@ const HOUR = 60 * MINUTE;
 export const IDENTITY_LIMITS = {
   /** Characters in a JWT. Entra's, with 200 groups, has about 12,000. */
   tokenLength: 32 * KiB,
-  /** A discovery document, a key set, or another answer from an identity provider. */
-  providerBytes: 512 * KiB,
   /** A client's metadata document or registration, and a request to the token endpoint. */
   clientBytes: 32 * KiB,
   /** Each takes 17 characters of a registered client's id, which must fit a selector. */

@@ -7,7 +7,7 @@ import { TIMES } from "../policy/limits.ts";
 import { CLIENT_DOCUMENT_PATH, register, scopeToAsk } from "../upstream/oauth-authorize.ts";
 import { discover, type Metadata, type Provider } from "../upstream/oauth-discovery.ts";
 import { rejected } from "../upstream/oauth-http.ts";
-import type { OAuthClient } from "../upstream/oauth-tokens.ts";
+import { type OAuthClient, usualMethod } from "../upstream/oauth-tokens.ts";
 import { type Core, once, perTenant } from "./core.ts";
 import { secretValue } from "./secrets.ts";
 import { table } from "./store.ts";
@@ -57,9 +57,8 @@ export async function providerOf(core: Core, url: string, auth: ProviderConfig):
 }
 
 export function configuredClient(core: Core, auth: ProviderConfig, id: string, metadata: Metadata): OAuthClient {
-  const usual = metadata.token_endpoint_auth_methods_supported?.includes("client_secret_post") ? "post" : "basic";
   const secret = auth.secret === undefined ? undefined : requireSecret(core, auth.secret);
-  return { id, secret, method: auth.clientAuth ?? usual };
+  return { id, secret, method: auth.clientAuth ?? usualMethod(metadata.token_endpoint_auth_methods_supported) };
 }
 
 /**

@@ -90,27 +90,34 @@ export interface Authorization {
 }
 
 /** Where to send the browser, and the PKCE verifier to keep until it is back. */
-export async function authorizationRequest(request: Authorization): Promise<{ url: string; verifier: string }> {
-  const { endpoint, provider, auth, clientId, redirectUri, state } = request;
+export interface CodeRequest {
+  url: string;
+  verifier: string;
+}
+
+export async function codeRequest(endpoint: string, query: Record<string, string | undefined>): Promise<CodeRequest> {
   const verifier = oauth.generateRandomCodeVerifier();
+  const pkce = { code_challenge: await oauth.calculatePKCECodeChallenge(verifier), code_challenge_method: "S256" };
+  const url = new URL(endpoint);
+  for (const [name, value] of definedOnly({ ...query, response_type: "code", ...pkce }))
+    url.searchParams.set(name, value);
+  return { url: url.href, verifier };
+}
+
+export function authorizationRequest(request: Authorization): Promise<CodeRequest> {
+  const { endpoint, provider, auth, clientId, redirectUri, state } = request;
   const scope = scopeToAsk(provider, auth);
-  const parameters = definedOnly({
+  return codeRequest(endpoint, {
     // OpenID Connect has a provider ignore offline_access without it.
     prompt: scope.split(" ").includes("offline_access") ? "consent" : undefined,
     audience: auth.audience,
     ...auth.params,
-    response_type: "code",
     client_id: clientId,
     redirect_uri: redirectUri,
     state,
     scope,
-    code_challenge: await oauth.calculatePKCECodeChallenge(verifier),
-    code_challenge_method: "S256",
     resource: provider.resource,
   });
-  const url = new URL(endpoint);
-  for (const [name, value] of parameters) url.searchParams.set(name, value);
-  return { url: url.href, verifier };
 }
 
 /** The code in a callback, or undefined if the user declined. RFC 9207: it must come from the issuer that was asked. */

@@ -90,18 +90,21 @@ async function describeResource(url: string, local: boolean): Promise<ResourceHi
   return { issuer: issuers?.[0], resource, scopes: scopes ?? supported };
 }
 
-/** RFC 8414 and OpenID Connect discovery, in the order that MCP sets. */
+/** Where an issuer's metadata may be, by RFC 8414 and OpenID Connect, in the order that MCP sets. */
+export function metadataUrls({ origin, pathname }: URL): [oauth: string, inserted: string, openid: string] {
+  const path = withoutSlash(pathname);
+  return [
+    `${origin}/.well-known/oauth-authorization-server${path}`,
+    `${origin}/.well-known/openid-configuration${path}`,
+    `${origin}${path}/.well-known/openid-configuration`,
+  ];
+}
+
 async function describeIssuer(issuer: string, local: boolean): Promise<Metadata> {
   const url = URL.parse(issuer);
   if (!url) throw rejected("The server's OAuth metadata names an issuer that is not a URL. Set auth.issuer.");
-  const path = withoutSlash(url.pathname);
-  const places = [
-    `${url.origin}/.well-known/oauth-authorization-server${path}`,
-    `${url.origin}/.well-known/openid-configuration${path}`,
-    `${url.origin}${path}/.well-known/openid-configuration`,
-  ];
   const own = metadataSchema.refine((metadata) => withoutSlash(metadata.issuer) === withoutSlash(issuer));
-  const metadata = await firstDocument(places, own, local);
+  const metadata = await firstDocument(metadataUrls(url), own, local);
   if (metadata) return metadata;
   throw rejected(`${url.host} publishes no OAuth metadata for this issuer. Set auth.issuer, or auth.tokenUrl.`);
 }

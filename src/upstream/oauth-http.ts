@@ -1,5 +1,6 @@
 import { CONNECTION_LIMITS } from "../policy/connection-limits.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
+import { Problem } from "../policy/problem.ts";
 import { urlFault } from "../policy/url-guard.ts";
 import { readBytes } from "./body.ts";
 import { UpstreamError } from "./upstream-error.ts";
@@ -13,12 +14,17 @@ export function unavailable(message: string): UpstreamError {
   return new UpstreamError("upstream_unavailable", message, { down: true });
 }
 
-export function requireReachable(url: string, local: boolean): void {
-  const fault = urlFault(url, local);
-  if (fault) throw rejected(`The server's OAuth metadata names a URL that Callgate does not use. ${fault}`);
+/** For a page, which shows a provider's failure as a 502. */
+export function asShown(error: unknown): never {
+  throw error instanceof UpstreamError ? new Problem(502, error.message) : error;
 }
 
-/** Every request of the OAuth client leaves through here. An outage is thrown; a redirect is returned unfollowed. */
+export function requireReachable(url: string, local: boolean): void {
+  const fault = urlFault(url, local);
+  if (fault) throw rejected(`The OAuth metadata names a URL that Callgate does not use. ${fault}`);
+}
+
+/** Every request to a provider leaves through here. An outage is thrown; a redirect is returned unfollowed. */
 export async function reach(url: string, init: RequestInit, local: boolean): Promise<Response> {
   requireReachable(url, local);
   const signal = init.signal ?? AbortSignal.timeout(TIMES.handshake);
@@ -44,12 +50,19 @@ export async function reachPublic(url: string, init: RequestInit, local: boolean
   return reachPublic(next.href, init, local, hops + 1);
 }
 
-/** The body's value, or undefined if it is not JSON. */
-export async function jsonOf(response: Response): Promise<unknown> {
-  const limit = CONNECTION_LIMITS.providerAnswerBytes;
+/** The same answer with its body in memory, for a reader that knows no limit. */
+export async function buffered(
+  response: Response,
+  limit: number = CONNECTION_LIMITS.providerAnswerBytes,
+): Promise<Response> {
   const bytes = await readBytes(response, limit).catch(() => {
-    throw unavailable("The OAuth provider's answer broke off.");
+    throw unavailable("The OAuth answer broke off.");
   });
-  if (!bytes) throw rejected(`The OAuth provider's answer is over the limit of ${limit >> 10} KiB.`);
-  return new Response(bytes).json().catch(() => undefined);
+  if (!bytes) throw rejected(`The OAuth answer is over the limit of ${limit >> 10} KiB.`);
+  return new Response(bytes.length > 0 ? bytes : null, response);
+}
+
+/** The body's value, or undefined if it is not JSON. */
+export async function jsonOf(response: Response, limit?: number): Promise<unknown> {
+  return (await buffered(response, limit)).json().catch(() => undefined);
 }

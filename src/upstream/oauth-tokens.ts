@@ -3,7 +3,7 @@ import { z } from "zod";
 import { HEADER_VALUE } from "../policy/auth-config.ts";
 import { CONNECTION_TIMES } from "../policy/connection-limits.ts";
 import type { Metadata } from "./oauth-discovery.ts";
-import { jsonOf, reach, rejected, unavailable } from "./oauth-http.ts";
+import { buffered, jsonOf, reach, rejected, unavailable } from "./oauth-http.ts";
 import { UpstreamError } from "./upstream-error.ts";
 
 /** Callgate as one provider knows it. */
@@ -85,17 +85,21 @@ function basic(id: string, secret: string): oauth.ClientAuth {
   return (_server, _client, _body, headers) => headers.set("authorization", `Basic ${credentials}`);
 }
 
-function authenticated({ metadata, client }: TokenSource): [oauth.AuthorizationServer, oauth.Client, oauth.ClientAuth] {
-  const { id, secret, method } = client;
+/** Providers disagree on how a Basic header is encoded, and not on a form. */
+export function usualMethod(supported: readonly string[] = []): OAuthClient["method"] {
+  return supported.includes("client_secret_post") ? "post" : "basic";
+}
+
+export function authenticated({ id, secret, method }: OAuthClient): [oauth.Client, oauth.ClientAuth] {
   const proof = !secret ? oauth.None() : method === "post" ? oauth.ClientSecretPost(secret) : basic(id, secret);
-  return [metadata, { client_id: id }, proof];
+  return [{ client_id: id }, proof];
 }
 
 /** The library's check of the scheme is off because `reach` makes a stricter one. */
-function guarded(local: boolean, signal?: AbortSignal): oauth.HttpRequestOptions<"POST", URLSearchParams> {
+export function guarded(local: boolean, signal?: AbortSignal): oauth.HttpRequestOptions<string, BodyInit | undefined> {
   return {
     [oauth.allowInsecureRequests]: true,
-    [oauth.customFetch]: (url, init) => reach(url, { ...init, signal }, local),
+    [oauth.customFetch]: async (url, init) => buffered(await reach(url, { ...init, signal }, local)),
   };
 }
 
@@ -111,7 +115,13 @@ export async function requestTokens(
 ): Promise<Tokens> {
   const options = guarded(local, AbortSignal.timeout(CONNECTION_TIMES.tokenRequest));
   const body = definedOnly(parameters);
-  const response = await oauth.genericTokenEndpointRequest(...authenticated(source), grantType, body, options);
+  const response = await oauth.genericTokenEndpointRequest(
+    source.metadata,
+    ...authenticated(source.client),
+    grantType,
+    body,
+    options,
+  );
   const json = await jsonOf(response);
   const answer = response.ok ? answerSchema.safeParse(json).data : undefined;
   if (!answer) {
@@ -133,7 +143,7 @@ export function isFresh({ staleAt = Infinity }: Tokens): boolean {
 /** RFC 7009. It throws `upstream_unavailable` if it is worth trying again. */
 export async function revokeToken(source: TokenSource, token: string, kind: TokenKind, local: boolean): Promise<void> {
   const options = { ...guarded(local), additionalParameters: { token_type_hint: kind } };
-  const response = await oauth.revocationRequest(...authenticated(source), token, options);
+  const response = await oauth.revocationRequest(source.metadata, ...authenticated(source.client), token, options);
   const error = oauthErrorOf(await jsonOf(response));
   // Some providers answer so for a token that is dead already, as an access token is once its refresh token has gone.
   if (response.ok || error === "invalid_token" || error === "invalid_grant") return;

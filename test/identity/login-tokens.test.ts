@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../../src/policy/identity-limits.ts";
 import { connectAgent } from "../support/index.ts";
 import { REDIRECT, visitor } from "./oauth.ts";
 import { deskWithLogin } from "./provider.ts";
@@ -36,6 +37,54 @@ test("refresh tokens rotate: two refreshes at once both work, and an older token
 
   expect(await running).toBeRefused("revoked", { reached: "maybe" });
   expect(await client.refresh(third)).toMatchObject(INVALID_GRANT);
+});
+
+test("once the overlap is over, the last spent refresh token ends the sign-in", async () => {
+  const { client, gateway, admin } = await deskWithLogin();
+  const { refresh_token: spent, agent } = await client.signIn();
+  const { refresh_token: next } = (await client.refresh(spent)).body;
+  expect(await agent.call("desk__echo")).toSucceed();
+  const object = gateway.object(admin.name);
+  const backdate = "UPDATE records SET value = json_set(value, '$.renewedAt', ?) WHERE kind = 'login-grant'";
+  await object.sql(backdate, Date.now() - IDENTITY_TIMES.refreshOverlap);
+  await object.reset();
+
+  expect(await client.refresh(spent)).toMatchObject(INVALID_GRANT);
+  expect(await client.refresh(next)).toMatchObject(INVALID_GRANT);
+  expect((await agent.call("desk__echo")).status).toBe(401);
+});
+
+test("past the limit of signed-in clients, the user's least recently refreshed one ends", async () => {
+  const { client } = await deskWithLogin();
+  const alice = visitor();
+  const [bob, refreshed, idle] = [
+    await client.signIn(visitor("bob")),
+    await client.signIn(alice),
+    await client.signIn(alice),
+  ];
+  await client.refresh(refreshed.refresh_token);
+  const allow = () => alice.step(client.url(), { user: "alice", answer: "allow" });
+  await Promise.all(Array.from({ length: IDENTITY_LIMITS.signInsPerUser - 2 }, allow));
+  expect(await idle.agent.call("desk__echo")).toSucceed();
+
+  await allow();
+  expect((await idle.agent.call("desk__echo")).status).toBe(401);
+  for (const { agent } of [bob, refreshed]) expect(await agent.call("desk__echo")).toSucceed();
+});
+
+test("past the limit of browser sessions, the user's oldest ends", async () => {
+  const { admin, issuer } = await deskWithLogin();
+  const open = async (user = "alice") => {
+    const browser = visitor();
+    await browser.step((await admin.ok("POST", `/users/${user}/links`)).url);
+    return async () => (await browser.step(`${issuer}/me/connections`)).status;
+  };
+  const [bob, oldest] = [await open("bob"), await open()];
+  await Promise.all(Array.from({ length: IDENTITY_LIMITS.sessionsPerUser - 1 }, () => open()));
+  expect(await oldest()).toBe(200);
+
+  const newest = await open();
+  expect([await oldest(), await newest(), await bob()]).toEqual([401, 200, 200]);
 });
 
 test("an outage of the tenant does not cost a client its refresh token", async () => {

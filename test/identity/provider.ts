@@ -49,7 +49,8 @@ export async function deskWithLogin(settings = {}, extra = {}) {
   const allow = { domains: ["example.com"] };
   const login = { issuer: provider.issuer, clientId: "callgate", secret: "login", allow, ...settings };
   const config = { ...desk.config, login };
-  await desk.admin.secret("login", CLIENT_SECRET);
+  // With the line break that a secret read from a file ends in.
+  await desk.admin.secret("login", `${CLIENT_SECRET}\n`);
   await desk.admin.configure(config);
   return { ...desk, config, login, issuer, provider, client: await oauthClient(issuer) };
 }
