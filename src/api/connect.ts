@@ -16,6 +16,7 @@ interface Invitation {
   version?: string;
   returnTo?: string;
   at: number;
+  isFromPlatform: boolean;
 }
 
 const CONNECT_PATH = "/t/:tenant/me/connections/:server/connect";
@@ -55,7 +56,23 @@ function intentOf(c: LoginContext, tenant: string, user: string, server: string)
   const age = Date.now() - (invitation?.at ?? 0);
   if (sealed === "") return { session, server, version, addressee, isFresh: false };
   if (age > CONNECTION_TIMES.flow) throw new Problem(410, "This link has expired. Go back and start again.");
-  return { ...invitation, session, server, isInvited: true, isFresh: age < STRAIGHT_ON_MS };
+  return {
+    ...invitation,
+    session,
+    server,
+    isInvited: true,
+    isFresh: invitation?.isFromPlatform === true && age < STRAIGHT_ON_MS,
+  };
+}
+
+/**
+ * A user can pass their own link to somebody else, whose provider may approve without asking. That account would
+ * then be the sender's. So a browser goes straight on only if it comes from the site that it is to return to.
+ */
+function isFromPlatform(c: LoginContext, returnTo: string = ""): boolean {
+  if (c.req.header("sec-fetch-site") === undefined) return true;
+  const from = URL.parse(c.req.header("referer") ?? "");
+  return from !== null && from.origin === URL.parse(returnTo)?.origin;
 }
 
 function notSignedIn(): Problem {
@@ -75,7 +92,7 @@ connectRoutes.get("/t/:tenant/me/open", async (c) => {
   const { user, groups = [], server, version, returnTo } = link;
   await openSession(c, tenant, { user, groups, scopes: [] });
   if (server === undefined) return leave(c, home(tenant));
-  const invitation: Invitation = { version, returnTo, at: Date.now() };
+  const invitation: Invitation = { version, returnTo, at: Date.now(), isFromPlatform: isFromPlatform(c, returnTo) };
   const sealed = seal(c.env, ["invitation", tenant, user, server], invitation);
   return leave(c, `${home(tenant)}/connections/${server}/connect?invitation=${sealed}`);
 });

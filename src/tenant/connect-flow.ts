@@ -15,6 +15,7 @@ import {
   scopeToAsk,
 } from "../upstream/oauth-authorize.ts";
 import type { Metadata } from "../upstream/oauth-discovery.ts";
+import { asShown } from "../upstream/oauth-http.ts";
 import { GrantError, type OAuthClient, requestTokens } from "../upstream/oauth-tokens.ts";
 import { UpstreamError } from "../upstream/upstream-error.ts";
 import { browserPerson } from "./browser-sessions.ts";
@@ -26,7 +27,7 @@ import { type Core, ringBy, within } from "./core.ts";
 import { clientFor, forgetRegistrations, providerOf } from "./providers.ts";
 import { refresh } from "./refresh.ts";
 import { type Key, table } from "./store.ts";
-import { discard } from "./teardown.ts";
+import { discard, pauseTeardowns, queueTeardown, resumeTeardowns, tearDown } from "./teardown.ts";
 
 /** What a person at a browser asks to connect. */
 export interface Intent {
@@ -118,8 +119,11 @@ export function cancelFlows(core: Core, user: string, server: string): void {
     if (flow.server === server) flows.delete(core, key);
 }
 
-function asShown(error: unknown): never {
-  throw error instanceof UpstreamError ? new Problem(502, error.message) : error;
+/** The user's flows, provided that there is room for another. */
+function unfinished(core: Core, user: string): Flow[] {
+  const begun = flows.values(core, [user]);
+  if (begun.length < CONNECTION_LIMITS.flowsPerUser) return begun;
+  throw new Problem(429, `You have begun ${begun.length} connections without finishing. Wait a few minutes.`);
 }
 
 /** The provider's URL to send the browser to. Undefined for a server without OAuth, which is restored instead. */
@@ -131,15 +135,10 @@ export async function beginConnect(core: Core, intent: Intent, origin: string): 
     await liftRemoval(core, person, server, `user:${user}`);
     return undefined;
   }
-  const begun = flows.values(core, [user]);
-  if (begun.length >= CONNECTION_LIMITS.flowsPerUser) {
-    throw new Problem(429, `You have begun ${begun.length} connections without finishing. Wait a few minutes.`);
-  }
-
+  const isRetry = unfinished(core, user).some((flow) => flow.server === server);
   const provider = await providerOf(core, endpoint.url, auth).catch(asShown);
   const { metadata, resource } = provider;
   const at = await Promise.try(() => authorizationEndpoint(metadata, auth, isLocal(core.env))).catch(asShown);
-  const isRetry = begun.some((flow) => flow.server === server);
   const client = await clientFor(core, auth, provider, { origin, isRetry }).catch(asShown);
   const state = `${core.meta.name}.${randomId("st", 24)}`;
   const redirectUri = origin + CALLBACK_PATH;
@@ -147,6 +146,7 @@ export async function beginConnect(core: Core, intent: Intent, origin: string): 
   const { url, verifier } = await authorizationRequest(request);
 
   check(core, intent);
+  unfinished(core, user);
   const key = [user, sha256(state)];
   const scope = scopeToAsk(provider, auth);
   const pending: Pending = {
@@ -163,6 +163,7 @@ export async function beginConnect(core: Core, intent: Intent, origin: string): 
   const expiresAt = Date.now() + CONNECTION_TIMES.flow;
   flows.put(core, key, { ...flow, pending: sealAtRest(core.env, contextOf(core, key), pending) }, expiresAt);
   ringBy(core, expiresAt);
+  await pauseTeardowns(core, { user, server }, expiresAt);
   return url;
 }
 
@@ -195,6 +196,9 @@ async function redeem(core: Core, session: string, key: Key, pending: Pending, c
   const details = { issuer: metadata.issuer, scope: issued.tokens.scope };
   const endpoints = endpointsSharing(core, endpoint);
   const connected = commit(core, { action: "connection.create", by, user, server, details }, () => {
+    const replaced = connectionOf(core, endpoint, user);
+    if (replaced) queueTeardown(core, { user, server }, replaced);
+    resumeTeardowns(core, { user, server });
     storeConnection(core, endpoint, user, {
       ...issued,
       resource,
@@ -205,7 +209,8 @@ async function redeem(core: Core, session: string, key: Key, pending: Pending, c
   });
   const lifted = liftRemoval(core, person, server, by);
   const reads = endpoints.map((each) => refresh(core, each, { user }));
-  await Promise.all([connected, lifted, within(TIMES.firstRead, Promise.all(reads))]);
+  const tornDown = within(CONNECTION_TIMES.teardownWait, tearDown(core, { user, server }));
+  await Promise.all([connected, lifted, tornDown, within(TIMES.firstRead, Promise.all(reads))]);
 }
 
 /** The provider's callback. It is taken once, from the browser session that began it. */

@@ -6,7 +6,7 @@ import { commit } from "./commit.ts";
 import { type Connection, connectionOf, endpointsSharing, forgetAccount, storeConnection } from "./connection-store.ts";
 import { type Core, fence, once, perTenant } from "./core.ts";
 import { forgetRegistrations, requireSecret } from "./providers.ts";
-import { discard } from "./teardown.ts";
+import { awaitLateTokens, discard, resumeTeardowns } from "./teardown.ts";
 
 /** Ways of saying that the user must connect again. The last two are in no RFC, but in use. */
 const DEAD_GRANT = new Set(["invalid_grant", "bad_refresh_token", "invalid_refresh_token"]);
@@ -20,8 +20,9 @@ const refreshesOf = perTenant(() => ({
 /** Has the refresh under way for a removed connection, if there is one, revoke what it brings. */
 export function overtakeRefresh(core: Core, { id }: Connection, revocation: string): Promise<void> | undefined {
   const { flights, removals } = refreshesOf(core);
-  if (flights.has(id)) removals.set(id, revocation);
-  return flights.get(id)?.catch(() => undefined);
+  const flight = flights.get(id);
+  if (flight) removals.set(id, revocation);
+  return flight && awaitLateTokens(core, revocation, flight);
 }
 
 function disconnect(core: Core, endpoint: Endpoint, user: string, reason: string): void {
@@ -29,6 +30,7 @@ function disconnect(core: Core, endpoint: Endpoint, user: string, reason: string
   // The calls that this cuts include those that wait for this refresh, so it must not wait for them in turn.
   void commit(core, change, () => {
     storeConnection(core, endpoint, user);
+    resumeTeardowns(core, { user, server: endpoint.server });
     for (const each of endpointsSharing(core, endpoint)) forgetAccount(core, each, user);
   });
 }
@@ -47,9 +49,7 @@ async function renew(core: Core, endpoint: Endpoint, auth: OAuthConfig, user: st
       const tokens = { ...got, refresh: got.refresh ?? before.refresh, scope: got.scope ?? before.scope };
       return storeConnection(core, endpoint, user, { ...old, client, tokens });
     }
-    // If the user has only connected anew, revoking could end the grant that the new connection shares.
     const revocation = refreshesOf(core).removals.get(id);
-    if (revocation === undefined && !core.meta.deleted) return;
     await discard(core, { user, server: endpoint.server, revocation }, { metadata, client, tokens: got });
   } catch (error) {
     if (!isCurrent()) return;

@@ -65,7 +65,7 @@ export function liftRemoval(core: Core, person: Caller, server: string, by: stri
   return id === undefined ? undefined : lift(core, id, { owner: "user", by, user: person.user });
 }
 
-export function banOf(core: Core, person: Caller, endpoint: Endpoint): Ban | undefined {
+export function serverBanOf(core: Core, person: Caller, endpoint: Endpoint): Ban | undefined {
   for (const rule of revocationIndex(core).matching(person, endpoint)) {
     const owner = findRevocation(core, rule.id)?.owner ?? "user";
     const isWhole = (rule.selector.when ?? rule.selector.scope) === undefined;
@@ -76,7 +76,7 @@ export function banOf(core: Core, person: Caller, endpoint: Endpoint): Ban | und
 }
 
 export function requireNoBan(core: Core, person: Caller, endpoint: Endpoint): void {
-  const ban = banOf(core, person, endpoint);
+  const ban = serverBanOf(core, person, endpoint);
   if (!ban) return;
   const said = `An administrator has revoked access to ${endpoint.server} (${ban.revocation}), and only one can lift that.`;
   throw new Problem(403, ban.message === null ? said : `${said}\n${ban.message}`);

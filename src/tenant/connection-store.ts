@@ -73,6 +73,14 @@ export function serversWithTokens(core: Core, user: string): Set<string> {
   return new Set(stored.entries(core, [user]).map(([[, server = ""]]) => server));
 }
 
+/** Whether a connection of the user's to this server has the same provider and client as these tokens. */
+export function mayShareGrant(core: Core, user: string, server: string, { metadata, client }: Issued): boolean {
+  return Array.from(stored.entries(core, [user, server])).some(([key, sealed]) => {
+    const connection = unsealAtRest<Connection>(core.env, contextOf(core, key), sealed);
+    return connection?.metadata.issuer === metadata.issuer && connection.client.id === client.id;
+  });
+}
+
 /** Deletes and returns connections: under `[user, server]`, those to any address that the server has had. */
 export function takeConnections(core: Core, prefix: Key, limit: number = Infinity): Connection[] {
   return Array.from(stored.entries(core, prefix).take(limit)).flatMap(([key, sealed]) => {

@@ -1,14 +1,18 @@
 import { randomId } from "../identity/seal.ts";
 import type { Caller } from "../policy/caller.ts";
-import { CONNECTION_TIMES } from "../policy/connection-limits.ts";
-import type { Server } from "../policy/policy.ts";
+import { CONNECTION_LIMITS, CONNECTION_TIMES } from "../policy/connection-limits.ts";
+import { TIMES } from "../policy/limits.ts";
+import type { Endpoint, Server } from "../policy/policy.ts";
 import { Problem } from "../policy/problem.ts";
+import { closeSession } from "../upstream/handshake.ts";
+import type { Peer } from "../upstream/peer.ts";
+import { catalogueOf } from "./catalogues.ts";
 import { type Committed, enforce } from "./commit.ts";
 import { beginConnect, cancelFlows, describeConnect, finishConnect } from "./connect-flow.ts";
 import { overtakeRefresh } from "./connection-refresh.ts";
 import {
   type Ban,
-  banOf,
+  serverBanOf,
   endpointFor,
   liftRemoval,
   mayUse,
@@ -22,10 +26,12 @@ import { knownCallers } from "./known.ts";
 import { createLink, spendLink } from "./links.ts";
 import { type Receipt, receiptOf } from "./receipts.ts";
 import { reseal } from "./reseal.ts";
-import { revoke } from "./revocations.ts";
+import { isCutOff, revoke } from "./revocations.ts";
+import { sessionsAt } from "./sessions.ts";
 import { takeShortTokens } from "./short-tokens.ts";
 import { requireServer } from "./state.ts";
-import { queueTeardown, tearDown } from "./teardown.ts";
+import { queueTeardown, resumeTeardowns, tearDown } from "./teardown.ts";
+import { anyAuth } from "./upstream-auth.ts";
 
 export interface ConnectionInfo {
   server: string;
@@ -52,7 +58,7 @@ function describe(core: Core, person: Caller, server: Server, revocation: string
     revocation: revocation ?? null,
     connectedAt: connection?.connectedAt ?? null,
     scopes: connection?.tokens.scope?.split(" ").filter(Boolean) ?? [],
-    ban: banOf(core, person, endpoint) ?? null,
+    ban: serverBanOf(core, person, endpoint) ?? null,
   };
 }
 
@@ -66,27 +72,41 @@ export function listConnections(core: Core, user: string, groups: readonly strin
     .map((server) => describe(core, person, server, removals.get(server.name)));
 }
 
-/** Remove: a revocation of one server that the user owns. Its commit deletes their tokens, which are then revoked. */
+/** The user's sessions that can be closed as things stand: no token is refreshed for it, and no revocation is passed. */
+function closable(core: Core, endpoint: Endpoint, person: Caller): Peer[] {
+  const auth = anyAuth(core, endpoint, person.user);
+  const url = catalogueOf(core, endpoint, person.user)?.url;
+  if (!auth || url === undefined || isCutOff(core, endpoint, person)) return [];
+  return sessionsAt(core, endpoint, person.user).map((session) => ({ ...session, url, auth }));
+}
+
+/**
+ * Remove: a revocation of one server that the user owns. Its commit deletes their tokens. Those are used once more,
+ * to close the user's sessions, which is tried once and before the answer. Revoking them comes last.
+ */
 export async function removeConnection(core: Core, user: string, server: string, by: string): Promise<Receipt> {
   const hasTokens = serversWithTokens(core, user).has(server);
   if (!hasTokens) requireServer(core, server);
-  const standing = ownRemovals(core, personAs(core, user)).get(server);
+  const person = personAs(core, user);
+  const standing = ownRemovals(core, person).get(server);
   const id = standing ?? randomId("rev");
+  const disposal = { user, server, revocation: id };
+  const endpoints = [...(core.state.servers.get(server)?.endpoints.values() ?? [])].filter(({ perUser }) => perUser);
+  const sessions = endpoints.flatMap((each) => closable(core, each, person)).slice(0, CONNECTION_LIMITS.closedSessions);
   const refreshes: (Promise<void> | undefined)[] = [];
   const apply = (): void => {
     const connections = takeConnections(core, [user, server]);
-    for (const issued of [...connections, ...takeShortTokens(core, user, server)]) {
-      queueTeardown(core, { user, server, revocation: id }, issued);
-    }
+    for (const issued of [...connections, ...takeShortTokens(core, user, server)])
+      queueTeardown(core, disposal, issued);
+    resumeTeardowns(core, disposal);
     refreshes.push(...connections.map((connection) => overtakeRefresh(core, connection, id)));
-    for (const endpoint of core.state.servers.get(server)?.endpoints.values() ?? []) {
-      if (endpoint.perUser) forgetAccount(core, endpoint, user);
-    }
+    for (const endpoint of endpoints) forgetAccount(core, endpoint, user);
   };
   cancelFlows(core, user, server);
   const extras = standing === undefined || hasTokens ? { id, apply } : {};
   const revocation = await revoke(core, { server, user }, { owner: "user", by, user }, extras);
-  await within(CONNECTION_TIMES.teardownWait, Promise.all([tearDown(core, id), ...refreshes]));
+  await Promise.all(sessions.map((peer) => closeSession(peer, AbortSignal.timeout(TIMES.acknowledge))));
+  await within(CONNECTION_TIMES.teardownWait, Promise.all([tearDown(core, disposal), ...refreshes]));
   return receiptOf(core, revocation, user);
 }
 

@@ -5,6 +5,7 @@ import { isoTime } from "../policy/fields.ts";
 import { endpointFor, personAs, requireNoBan } from "./connection-rules.ts";
 import type { Core } from "./core.ts";
 import { record } from "./journal.ts";
+import { isOutdated } from "./people.ts";
 import { requireServer } from "./state.ts";
 import { table } from "./store.ts";
 
@@ -18,7 +19,7 @@ export interface Link {
 }
 
 /** By the hash of the token. */
-const links = table<Link>("link");
+const links = table<Link & { issuedAt: number }>("link");
 
 export function createLink(core: Core, link: Link, by: string): { path: string; expiresAt: string } {
   const { user, groups, server, version } = link;
@@ -27,8 +28,9 @@ export function createLink(core: Core, link: Link, by: string): { path: string; 
     requireNoBan(core, person, endpointFor(person, requireServer(core, server), version));
   }
   const token = randomId("cgl", 32);
-  const expiresAt = Date.now() + CONNECTION_TIMES.link;
-  links.put(core, [sha256(token)], link, expiresAt);
+  const issuedAt = Date.now();
+  const expiresAt = issuedAt + CONNECTION_TIMES.link;
+  links.put(core, [sha256(token)], { ...link, issuedAt }, expiresAt);
   record(core, { action: "link.create", by, user, server });
   // In the query, which logs leave out.
   return { path: `/t/${core.meta.name}/me/open?link=${token}`, expiresAt: isoTime(expiresAt) };
@@ -37,6 +39,8 @@ export function createLink(core: Core, link: Link, by: string): { path: string; 
 /** Finding and spending are one turn, so of two who open a link together only one gets it. */
 export function spendLink(core: Core, token: string): Link | undefined {
   const link = links.get(core, [sha256(token)]);
-  if (link) links.delete(core, [sha256(token)]);
-  return link;
+  if (!link) return undefined;
+  links.delete(core, [sha256(token)]);
+  // The session that it opens would be a new one, and so out of the reach of `issuedBefore`.
+  return isOutdated(core, { ...personAs(core, link.user, link.groups), issuedAt: link.issuedAt }) ? undefined : link;
 }

@@ -69,6 +69,13 @@ export function currentAuth(core: Core, endpoint: Endpoint, user: string, own?: 
   return auth ? headersOf(core, auth, tokenOf(core, endpoint, auth, user, digest)) : {};
 }
 
+/** As `currentAuth`, for a request that is the user's and no one agent's. */
+export function anyAuth(core: Core, endpoint: Endpoint, user: string): AuthHeaders | undefined {
+  const { auth } = endpoint;
+  if (auth?.type !== "token_exchange") return currentAuth(core, endpoint, user);
+  return headersOf(core, auth, anyShortToken(core, endpoint, auth, user));
+}
+
 function checkHeaderSecrets(core: Core, auth: AuthConfig): void {
   const named = [...Object.values(auth.headers ?? {}), ...(auth.type === "bearer" ? [auth] : [])];
   for (const { secret } of named.filter((each) => typeof each !== "string")) {
@@ -97,13 +104,10 @@ export async function obtainAuth(core: Core, endpoint: Endpoint, user: string, r
     return {};
   }
   checkHeaderSecrets(core, auth);
-  const current = (): AuthHeaders | undefined => {
-    const mayBorrow = auth.type === "token_exchange" && isRead && subjectToken === undefined;
-    const token = mayBorrow
-      ? anyShortToken(core, endpoint, auth, user)
-      : tokenOf(core, endpoint, auth, user, subjectToken && sha256(subjectToken));
-    return headersOf(core, auth, token);
-  };
+  const current = (): AuthHeaders | undefined =>
+    isRead && subjectToken === undefined
+      ? anyAuth(core, endpoint, user)
+      : headersOf(core, auth, tokenOf(core, endpoint, auth, user, subjectToken && sha256(subjectToken)));
   const known = current();
   if (known && JSON.stringify(known) !== JSON.stringify(renewal.rejected)) return known;
 

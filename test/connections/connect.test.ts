@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { CONNECTION_LIMITS } from "../../src/policy/connection-limits.ts";
 import { denialOf, sendJson, supportDesk, tool } from "../support/index.ts";
 import { payments, plainBrowser, RETURN_TO, startProtected, startProvider } from "./provider.ts";
 
@@ -53,6 +54,41 @@ test("the platform's link works once, and a link checker does not spend it", asy
   await fetch(url, { method: "HEAD" });
   const visits = await Promise.all([plainBrowser().visit(url), plainBrowser().visit(url)]);
   expect(visits.map(({ status }) => status).toSorted((a, b) => a - b)).toEqual([0, 410]);
+});
+
+test("a link that did not come from the platform's page attaches no account without a click", async () => {
+  const { provider, link } = await payments();
+  for (const headers of [
+    { "sec-fetch-site": "none" },
+    { "sec-fetch-site": "cross-site" },
+    { "sec-fetch-site": "cross-site", referer: "https://elsewhere.example/" },
+  ]) {
+    const { text } = await plainBrowser().visit(await link("bob"), { headers });
+    expect(text).toMatch(/Signed in as.*bob/);
+  }
+  expect(provider.requests).toEqual([]);
+
+  const headers = { "sec-fetch-site": "cross-site", referer: new URL("/", RETURN_TO).href };
+  expect((await plainBrowser().visit(await link(), { headers })).url).toBe(RETURN_TO);
+});
+
+test("a link is as old as when it was made, for a revocation of older credentials", async () => {
+  const { admin, provider, link, connect } = await payments();
+  const url = await link();
+  await admin.revoke({ user: "alice", issuedBefore: new Date().toISOString() });
+  expect((await plainBrowser().visit(url)).status).toBe(410);
+  expect(provider.requests).toEqual([]);
+  await connect();
+});
+
+test("a user's unfinished connections are limited, and nobody else's count", async () => {
+  const { gateway, admin, browserOf, connect } = await payments();
+  const alice = await browserOf("alice");
+  const begin = () =>
+    alice.submit(`${gateway.url}/t/${admin.name}/me/connections/stripe/connect`, { until: "/authorize" });
+  const begun = await Promise.all(Array.from({ length: CONNECTION_LIMITS.flowsPerUser + 2 }, begin));
+  expect(begun.filter(({ status }) => status === 429)).toHaveLength(2);
+  await connect("bob");
 });
 
 test("the agent's link needs that user's session, and a click", async () => {

@@ -33,6 +33,8 @@ export async function startProvider() {
     refresh: new Map<string, Grant>(),
     /** Who is signed in at the provider. */
     account: "alice-at-stripe",
+    /** Whether revoking one token ends every other as well, as it does where consents add up to one grant. */
+    sharesGrant: false,
     metadata: {
       issuer: origin,
       authorization_endpoint: `${origin}/authorize`,
@@ -94,8 +96,10 @@ export async function startProvider() {
       sendJson(response, { error: "invalid_grant" }, 400);
     },
     "/revoke": ({ token }, response) => {
-      provider.access.delete(token);
-      provider.refresh.delete(token);
+      for (const tokens of [provider.access, provider.refresh]) {
+        if (provider.sharesGrant) tokens.clear();
+        else tokens.delete(token);
+      }
       response.end();
     },
   };

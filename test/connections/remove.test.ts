@@ -33,8 +33,68 @@ test("Remove cuts calls and revokes the tokens, and then neither server hears an
   expect(await admin.receipt(receipt.id)).toMatchObject({ status: "lifted", provider: "revoked" });
 });
 
+test("Remove ends the user's own upstream sessions before it revokes, unless they are cut off already", async () => {
+  const { admin, provider, upstream, connect, remove } = await payments({ upstream: { stateful: true } });
+  for (const user of ["alice", "bob"]) {
+    await connect(user);
+    for (const era of ["legacy", "legacy"] as const) {
+      expect(await (await admin.agent({ user }, { era })).call("stripe__echo")).toSucceed();
+    }
+  }
+  await expect.poll(() => upstream.sessions.size).toBe(4);
+  const openAtRevocation: number[] = [];
+  provider.before = () => void openAtRevocation.push(upstream.sessions.size);
+  await remove();
+  expect(openAtRevocation).toEqual([2, 2]);
+
+  await admin.revoke({ server: "stripe", user: "bob" });
+  const heard = upstream.requests.length;
+  expect((await remove("bob")).provider).toBe("revoked");
+  expect(upstream.requests).toHaveLength(heard);
+});
+
+test("connecting again keeps the new grant alive, and Remove then revokes the replaced tokens too", async () => {
+  const { agent, provider, connect, remove } = await payments();
+  await connect();
+  provider.sharesGrant = true;
+  await connect();
+  expect(await agent.call("stripe__echo")).toSucceed();
+
+  provider.sharesGrant = false;
+  expect((await remove()).provider).toBe("revoked");
+  expect([provider.access.size, provider.refresh.size]).toEqual([0, 0]);
+});
+
+test("replaced tokens of another client are revoked at once", async () => {
+  const { gateway, admin, agent, provider, connect } = await payments();
+  await connect();
+  const [replaced] = provider.refresh.keys();
+  await gateway.object(admin.name).sql("DELETE FROM records WHERE kind = 'oauth-registration'");
+  await connect();
+  expect(provider.refresh.has(replaced)).toBe(false);
+  expect(await agent.call("stripe__echo")).toSucceed();
+});
+
+test("a Remove that is still being retried does not end a newer connection", async () => {
+  const { gateway, admin, agent, provider, connect, remove } = await payments();
+  await connect();
+  provider.sharesGrant = true;
+  provider.before = ({ path }, response) => path === "/revoke" && (sendJson(response, {}, 503), true);
+  const { id } = await remove();
+  await connect();
+  provider.before = undefined;
+
+  const waiting = () => gateway.object(admin.name).sql("SELECT key FROM records WHERE kind = 'teardown'");
+  await expect.poll(waiting).toEqual([]);
+  expect(await agent.call("stripe__echo")).toSucceed();
+  expect((await admin.receipt(id)).provider).toBe("pending");
+
+  await remove();
+  expect((await admin.receipt(id)).provider).toBe("revoked");
+});
+
 test("a refresh under way is discarded, and what it brings is revoked", async () => {
-  const { agent, provider, upstream, connect, remove, connection } = await payments();
+  const { admin, agent, provider, upstream, connect, remove, connection } = await payments();
   await connect();
   provider.access.clear();
   // The provider has rotated the token already; only its answer is late.
@@ -53,6 +113,9 @@ test("a refresh under way is discarded, and what it brings is revoked", async ()
 
   const removing = remove();
   expect(await call).toBeRefused("revoked", { reached: "no" });
+  await expect.poll(() => provider.at("/revoke")).toHaveLength(2);
+  await expect.poll(() => admin.audit({ kind: "change" }).then(JSON.stringify)).toContain("connection.teardown");
+  expect((await admin.receipt((await connection()).revocation)).provider).toBe("pending");
   release();
   await removing;
 

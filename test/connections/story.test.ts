@@ -38,7 +38,11 @@ test("in a browser, against a real provider: connect, use, refresh, Remove, and 
   const { origin, oidc, requests } = await startOpenIdProvider();
   const isValid = async (token: string) => token && (await oidc.AccessToken.find(token))?.aud === upstream.url;
   const upstream = await startProtected(origin, isValid, { stateful: true });
-  const platform = await serve((_, response) => response.setHeader("content-type", "text/html").end("Integrations"));
+  const platform = await serve(async ({ url }, response) => {
+    if (url !== "/stripe") return response.setHeader("content-type", "text/html").end("<a href=/stripe>Stripe</a>");
+    const link = await admin.ok("POST", "/users/alice/connections/stripe", { returnTo });
+    return response.writeHead(303, { location: link.url }).end();
+  });
   const admin = (await sharedGateway()).tenant();
   const stripe = { url: upstream.url, auth: { type: "oauth" } };
   await admin.configure({ servers: { stripe }, grants: [{ server: "stripe" }] });
@@ -48,7 +52,8 @@ test("in a browser, against a real provider: connect, use, refresh, Remove, and 
 
   const page = await openPage();
   const returnTo = `${platform.origin}/integrations`;
-  await page.goto((await admin.ok("POST", "/users/alice/connections/stripe", { returnTo })).url);
+  await page.goto(returnTo);
+  await page.getByRole("link", { name: "Stripe" }).click();
   await page.getByRole("button", { name: "Allow" }).click();
   await page.waitForURL(returnTo);
   expect(await agent.call("stripe__echo")).toSucceed();
