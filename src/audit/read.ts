@@ -41,6 +41,9 @@ export async function select<Row extends unknown[]>(db: D1Database, [sql, ...val
   }
 }
 
+/** The last is the mean size of a body if the page is too large, and otherwise 0. */
+type Columns = [string, string, number, string, string | null, string, number];
+
 export interface Scan {
   /** What follows FROM. */
   from: string;
@@ -54,20 +57,21 @@ export async function readRows(db: D1Database, scan: Scan): Promise<{ rows: Stor
   const { from, where, order, limit } = scan;
   const [condition, ...values] = where;
   const sorted = `ORDER BY at ${order}, seq ${order}, tenant ${order}`;
-  // Sizes first: a body's length is known without loading it, and a page of long ones would not fit in memory.
-  const sizes = `SELECT octet_length(body) AS size FROM ${from} WHERE ${condition} ${sorted} LIMIT ?`;
-  const measure = `SELECT count(*), total(size) FROM (${sizes})`;
-  let [take, more] = [limit + 1, false];
-  for (;;) {
-    const [[count, bytes] = [0, 0]] = await select<[number, number]>(db, [measure, ...values, take]);
-    if (count === 0) return { rows: [], more: false };
-    if (bytes <= AUDIT_LIMITS.pageBytes || count === 1) break;
-    [take, more] = [Math.max(1, Math.floor((0.9 * count * AUDIT_LIMITS.pageBytes) / bytes)), true];
+  const matching = `FROM ${from} WHERE ${condition} ${sorted}`;
+  // A body's length is known without loading it. A page that would not fit in memory gives one row only.
+  const query = `WITH page (found, bytes) AS MATERIALIZED
+      (SELECT count(*), total(size) FROM (SELECT octet_length(body) AS size ${matching} LIMIT ?))
+    SELECT tenant, at, seq, hash, ending, body, (SELECT iif(bytes > ${AUDIT_LIMITS.pageBytes}, bytes / found, 0) FROM page)
+    ${matching} LIMIT (SELECT iif(bytes > ${AUDIT_LIMITS.pageBytes}, 1, found) FROM page)`;
+  for (let take = limit + 1; ;) {
+    const found = await select<Columns>(db, [query, ...values, take, ...values]);
+    const meanSize = found[0]?.[6] ?? 0;
+    if (meanSize === 0 || take === 1) {
+      const rows = found.map(([tenant, at, seq, hash, ending, body]) => ({ tenant, at, seq, hash, ending, body }));
+      return { rows: rows.slice(0, limit), more: rows.length === take };
+    }
+    take = Math.max(1, Math.floor((0.9 * AUDIT_LIMITS.pageBytes) / meanSize));
   }
-  const query = `SELECT tenant, at, seq, hash, ending, body FROM ${from} WHERE ${condition} ${sorted} LIMIT ?`;
-  const found = await select<[string, string, number, string, string | null, string]>(db, [query, ...values, take]);
-  const rows = found.map(([tenant, at, seq, hash, ending, body]) => ({ tenant, at, seq, hash, ending, body }));
-  return { rows: rows.slice(0, limit), more: more || rows.length > limit };
 }
 
 /** The event as the API shows it. */

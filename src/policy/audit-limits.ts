@@ -10,9 +10,9 @@ export const AUDIT_LIMITS = {
   scanRows: 5000,
   /** Rows that one verification request checks before it answers with a cursor. */
   verifyRows: 250_000,
-  /** The most that a tenant's config may ask to keep. */
+  /** The most that a tenant's config may ask to keep. An export of it all stays within D1's 1,000 queries a request. */
   retentionDays: 3650,
-  retentionEvents: 4_000_000,
+  retentionEvents: 3_000_000,
   /** Characters of event JSON kept for one tenant, whatever its config says. D1 holds 10 GB in all. */
   retentionLength: 1536 * MiB,
   /** Tenants that a read of the whole fleet's audit brings up to date first. */
