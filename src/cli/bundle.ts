@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, globSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { Unstable_Config } from "wrangler";
-import { PACKAGE_ROOT, wrangler } from "./wrangler.ts";
+import { IS_INSTALLED, PACKAGE_ROOT, wrangler } from "./wrangler.ts";
 
 /** What `wrangler deploy` would upload, with the parts of wrangler.toml that a local run needs. */
 export type Bundle = {
@@ -26,8 +26,7 @@ const SOURCES = ["src/**/*.*", "migrations/*.sql", "wrangler.toml", "tsconfig.js
 /** The production bundle, built only if a source has changed since the last time. */
 export async function loadBundle(): Promise<Bundle> {
   const built = existsSync(BUNDLE_FILE) ? (JSON.parse(readFileSync(BUNDLE_FILE, "utf8")) as Bundle) : undefined;
-  // An installed package comes with its bundle, and its folder may be read-only.
-  if (built !== undefined && !import.meta.filename.endsWith(".ts")) return built;
+  if (built !== undefined && IS_INSTALLED) return built;
   const digest = digestSources();
   return built?.digest === digest ? built : build(digest);
 }

@@ -1,10 +1,9 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Client, StreamableHTTPClientTransport, type CallToolResult } from "@modelcontextprotocol/client";
+import type { CallToolResult, Client } from "@modelcontextprotocol/client";
 import { readRefusal } from "../client/refusal.ts";
-import type { CallEvent } from "../policy/events.ts";
-import { read, send } from "./admin-request.ts";
+import { connectAgent } from "./agent.ts";
 import { DEMO_CONNECTIONS, DEMO_MCP, DEMO_TENANT, prepareDemoTenant } from "./demo-tenant.ts";
 import { startDemoUpstream } from "./demo-upstream.ts";
 import { openLocalGateway } from "./local-gateway.ts";
@@ -32,9 +31,7 @@ export async function tellStory(): Promise<void> {
   const key = await prepareDemoTenant(gateway, upstream.url, state);
 
   console.log("\n1. Alice's agent connects with the official MCP client, and lists its tools once.");
-  const agent = new Client({ name: "support-bot", version: "1.0.0" }, { versionNegotiation: { mode: "auto" } });
-  const requestInit = { headers: { authorization: `Bearer ${key}` } };
-  await agent.connect(new StreamableHTTPClientTransport(new URL(DEMO_MCP, gateway.url), { requestInit }));
+  const agent = await connectAgent(gateway.url + DEMO_MCP, key);
   show((await agent.listTools()).tools.map(({ name }) => name).join(", "));
 
   console.log("\n2. A call works.");
@@ -42,8 +39,10 @@ export async function tellStory(): Promise<void> {
   if (upstream.callsSeen() !== 1) throw new Error("The first call did not reach the help desk.");
 
   console.log("\n3. Alice removes the help desk connector.");
-  const alice = { url: gateway.url, token: key };
-  const removal = await read<{ id: string; revision: number }>(send(alice, "DELETE", `${DEMO_CONNECTIONS}/desk`));
+  const asAlice = { method: "DELETE", headers: { authorization: `Bearer ${key}` } };
+  const answer = await fetch(`${gateway.url}${DEMO_CONNECTIONS}/desk`, asAlice);
+  if (!answer.ok) throw new Error(`The removal failed: ${await answer.text()}`);
+  const removal = (await answer.json()) as { id: string; revision: number };
   show(`DELETE ${DEMO_CONNECTIONS}/desk, acknowledged at revision ${removal.revision}`);
 
   console.log("\n4. The agent still has the tool in its list, and calls it on the same connection.");
@@ -53,11 +52,11 @@ export async function tellStory(): Promise<void> {
   show(`Calls that reached the help desk: ${upstream.callsSeen()}, from before the removal.`);
 
   console.log("\n5. The receipt.");
-  show(JSON.stringify(await read(send(gateway, "GET", `${DEMO_TENANT}/revocations/${removal.id}`)), null, 2));
+  show(JSON.stringify(await gateway.admin.getReceipt({ tenant: DEMO_TENANT, id: removal.id }), null, 2));
 
   console.log("\n6. The audit has both calls.");
-  const { events } = await read<{ events: CallEvent[] }>(send(gateway, "GET", `${DEMO_TENANT}/audit?kind=call`));
-  for (const { at, user, agent, server, tool, decision } of events.toReversed()) {
+  const { events } = await gateway.admin.audit({ tenant: DEMO_TENANT, query: { kind: "call" } });
+  for (const { at, user, agent, server, tool, decision } of events.filter((event) => event.kind === "call").toReversed()) {
     show([at, user, agent, server, tool, decision].join("  "));
   }
 

@@ -1,8 +1,9 @@
-import { send, type Access } from "./admin-request.ts";
+import { adminClient } from "../client/admin.ts";
 import { claimState, loadSecrets } from "./local-state.ts";
 import { startRuntime, type Runtime } from "./runtime.ts";
+import type { Gateway } from "./target.ts";
 
-export type LocalGateway = Access & { stop: () => Promise<void> };
+export type LocalGateway = Gateway & { token: string; stop: () => Promise<void> };
 
 /** Claims a state folder, and returns a function that serves it on a port. The environment's secrets win. */
 export function openLocalGateway(state: string): (port: number) => Promise<LocalGateway> {
@@ -21,10 +22,10 @@ export function openLocalGateway(state: string): (port: number) => Promise<Local
       if (!/address already in use/i.test(String(error))) throw error;
       throw new Error(`Port ${port} is in use. Choose another with --port.`);
     });
-    const gateway = { url: runtime.urls[0] as string, token, stop: () => runtime.miniflare.dispose() };
-    const health = await send(gateway, "GET", "/healthz");
+    const url = runtime.urls[0] as string;
+    const health = await fetch(`${url}/healthz`);
     const explanation = await health.text();
     if (!health.ok) throw new Error(`The gateway cannot serve: ${explanation}`);
-    return gateway;
+    return { url, token, admin: adminClient({ url, token }), stop: () => runtime.miniflare.dispose() };
   };
 }

@@ -1,7 +1,8 @@
 import { execFile } from "node:child_process";
 import { findPackageJSON } from "node:module";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
+import { stripVTControlCharacters } from "node:util";
+import { Failure } from "./output.ts";
 
 function packageFolder(specifier: string): string {
   const manifest = findPackageJSON(specifier, import.meta.url);
@@ -12,13 +13,24 @@ function packageFolder(specifier: string): string {
 /** The folder that holds wrangler.toml and the Worker's source: a checkout or an installed package. */
 export const PACKAGE_ROOT: string = packageFolder(import.meta.url);
 
-/** Runs the wrangler that Callgate depends on, and returns what it printed. A failure's message carries its stderr. */
-export async function wrangler(args: string[]): Promise<string> {
-  const command = join(packageFolder("wrangler"), "bin", "wrangler.js");
-  const { stdout } = await promisify(execFile)(process.execPath, [command, ...args], {
-    cwd: PACKAGE_ROOT,
-    // The banner is what checks for updates.
-    env: { ...process.env, WRANGLER_SEND_METRICS: "false", WRANGLER_HIDE_BANNER: "true" },
+/** An installed package comes with all that is built, and its folder may be read-only. */
+export const IS_INSTALLED: boolean = !import.meta.filename.endsWith(".ts");
+
+export class WranglerError extends Failure {}
+
+type Options = { cwd?: string; env?: Record<string, string> };
+
+/** Runs the wrangler that Callgate depends on, or the script in CALLGATE_WRANGLER, and returns what it printed. */
+export function wrangler(args: string[], { cwd = PACKAGE_ROOT, env }: Options = {}): Promise<string> {
+  const script = process.env.CALLGATE_WRANGLER || join(packageFolder("wrangler"), "bin", "wrangler.js");
+  // The banner is what checks for updates.
+  const quiet = { WRANGLER_SEND_METRICS: "false", WRANGLER_HIDE_BANNER: "true", WRANGLER_LOG: "log" };
+  const options = { cwd, env: { ...process.env, ...quiet, ...env } };
+  return new Promise((resolve, reject) => {
+    execFile(process.execPath, [script, ...args], options, (error, stdout, stderr) => {
+      if (!error) return resolve(stripVTControlCharacters(stdout));
+      const said = stripVTControlCharacters(stderr || stdout || error.message);
+      reject(new WranglerError([`wrangler ${args[0]} failed:`, ...said.trim().split("\n")]));
+    }).stdin?.end();
   });
-  return stdout;
 }

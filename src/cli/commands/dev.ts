@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { InvalidArgumentError, type Command } from "commander";
+import { stateOption } from "../options.ts";
 
 export type DevOptions = { port: number; state: string; demo?: boolean };
 
@@ -8,7 +9,7 @@ export function addDev(program: Command): void {
     .command("dev")
     .description("serve the production bundle on 127.0.0.1, with its state on disk")
     .option("-p, --port <number>", "the port, or 0 for a free one", parsePort, 8787)
-    .option("--state <folder>", "where state and generated secrets are kept", ".callgate")
+    .addOption(stateOption())
     .option("--demo", 'add a "demo" tenant, and start a small upstream for it')
     .addHelpText("after", "\nCALLGATE_ADMIN_TOKEN and CALLGATE_ENCRYPTION_KEY are used if set, and generated if not.")
     .action(async (options: DevOptions) => {
