@@ -39,7 +39,11 @@ function secretsNamedIn(value: unknown): string[] {
 }
 
 /** Sends the imported tokens that the tenant lacks, each only for the server that it came with. */
-async function sendImported({ admin, tenant }: Tenant, config: Config, state: string): Promise<Record<"sent" | "missing", string[]>> {
+async function sendImported(
+  { admin, tenant }: Tenant,
+  config: Config,
+  state: string,
+): Promise<Record<"sent" | "missing", string[]>> {
   const held = new Set((await admin.listSecrets({ tenant })).secrets.map(({ name }) => name));
   const imported = importedFile.read(state) ?? {};
   const sent: string[] = [];
@@ -102,5 +106,7 @@ async function applyTemplate(config: ConfigFile, name: string, options: ApplyOpt
 export async function apply(file: string | undefined, options: ApplyOptions): Promise<void> {
   const config = readConfig(file);
   await located(config, () => checkOffline(config, options.template !== undefined));
-  await (options.template === undefined ? applyTenant(config, options) : applyTemplate(config, options.template, options));
+  await (options.template === undefined
+    ? applyTenant(config, options)
+    : applyTemplate(config, options.template, options));
 }

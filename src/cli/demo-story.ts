@@ -56,7 +56,9 @@ export async function tellStory(): Promise<void> {
 
   console.log("\n6. The audit has both calls.");
   const { events } = await gateway.admin.audit({ tenant: DEMO_TENANT, query: { kind: "call" } });
-  for (const { at, user, agent, server, tool, decision } of events.filter((event) => event.kind === "call").toReversed()) {
+  for (const { at, user, agent, server, tool, decision } of events
+    .filter((event) => event.kind === "call")
+    .toReversed()) {
     show([at, user, agent, server, tool, decision].join("  "));
   }
 

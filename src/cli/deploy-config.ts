@@ -10,7 +10,10 @@ export type DeployConfig = { file: string; name: string; database: string; secre
  * Writes the package's wrangler.toml out again in the state folder, under the deployment's name. Wrangler keeps
  * caches and resource ids beside its config, and an installed package may be read-only or be replaced.
  */
-export async function writeDeployConfig(state: string, chosen: { name?: string; domain?: string }): Promise<DeployConfig> {
+export async function writeDeployConfig(
+  state: string,
+  chosen: { name?: string; domain?: string },
+): Promise<DeployConfig> {
   const { experimental_readRawConfig } = await import("wrangler");
   const source = join(PACKAGE_ROOT, "wrangler.toml");
   const { rawConfig: base } = experimental_readRawConfig({ config: source }) as { rawConfig: Unstable_RawConfig };

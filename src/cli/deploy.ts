@@ -110,9 +110,12 @@ export async function deploy(options: DeployOptions): Promise<void> {
     url ? `Deployed ${name} at ${url}.` : `Deployed ${name}. Wrangler named no URL, so give commands --url.`,
     secretsSet.length === 0 && "Its secrets are as they were.",
     ...secretsSet.map((secret) =>
-      secrets[secret] ? `${secret} is in ${deploymentFile.path(state)}. Back that file up.` : `${secret} was set from the environment.`,
+      secrets[secret]
+        ? `${secret} is in ${deploymentFile.path(state)}. Back that file up.`
+        : `${secret} was set from the environment.`,
     ),
-    !secrets.CALLGATE_ADMIN_TOKEN && "This folder has no copy of the admin token, so commands need CALLGATE_ADMIN_TOKEN.",
+    !secrets.CALLGATE_ADMIN_TOKEN &&
+      "This folder has no copy of the admin token, so commands need CALLGATE_ADMIN_TOKEN.",
     "",
     "Next:",
     next("apply"),

@@ -7,8 +7,8 @@ import { servingFile } from "./state-files.ts";
 import type { Gateway } from "./target.ts";
 
 /** Returns once the gateway serves, which it then does until the process is told to stop. */
-export async function serveLocally({ port, state, demo }: DevOptions): Promise<void> {
-  const serve = openLocalGateway(state);
+export async function serveLocally({ port, state, demo, verbose }: DevOptions): Promise<void> {
+  const serve = openLocalGateway(state, verbose);
   console.error("Starting Callgate...");
   const upstream = demo ? await startDemoUpstream() : undefined;
 

@@ -24,7 +24,11 @@ function probe(url: string, init: RequestInit = {}): Promise<Response> {
 }
 
 function knock(url: string, userAgent: string): Promise<Response> {
-  const headers = { "user-agent": userAgent, "content-type": "application/json", accept: "application/json, text/event-stream" };
+  const headers = {
+    "user-agent": userAgent,
+    "content-type": "application/json",
+    accept: "application/json, text/event-stream",
+  };
   return probe(url, { method: "POST", headers, body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/list" }) });
 }
 
@@ -32,18 +36,29 @@ async function checkHealth(url: string): Promise<Outcome> {
   const response = await probe(`${url}/healthz`);
   const body = (await response.json().catch(() => ({}))) as { ok?: boolean; detail?: string };
   if (body.ok !== true) {
-    return fail(body.detail ?? `It answers ${response.status}, but not as Callgate does. Check the URL, and any Access or WAF rule.`);
+    return fail(
+      body.detail ??
+        `It answers ${response.status}, but not as Callgate does. Check the URL, and any Access or WAF rule.`,
+    );
   }
   const skew = Math.abs(Date.parse(response.headers.get("date") ?? "") - Date.now());
-  return skew > CLOCK_SKEW_MS ? warn(`It serves, but this machine's clock is ${Math.round(skew / 1000)} s off.`) : ok(`${url} serves.`);
+  return skew > CLOCK_SKEW_MS
+    ? warn(`It serves, but this machine's clock is ${Math.round(skew / 1000)} s off.`)
+    : ok(`${url} serves.`);
 }
 
 async function checkEdge(endpoint: string): Promise<Outcome> {
   const answers = await Promise.all(USER_AGENTS.map(async (name) => ({ name, response: await knock(endpoint, name) })));
-  if (answers.some(({ response }) => response.ok && /json|event-stream/.test(response.headers.get("content-type") ?? ""))) {
-    return fail("A request with no credential was answered. Something in front of the gateway adds one, or answers for it.");
+  if (
+    answers.some(({ response }) => response.ok && /json|event-stream/.test(response.headers.get("content-type") ?? ""))
+  ) {
+    return fail(
+      "A request with no credential was answered. Something in front of the gateway adds one, or answers for it.",
+    );
   }
-  const blocked = answers.filter(({ response }) => response.status !== 401 || !response.headers.get("www-authenticate")?.startsWith("Bearer"));
+  const blocked = answers.filter(
+    ({ response }) => response.status !== 401 || !response.headers.get("www-authenticate")?.startsWith("Bearer"),
+  );
   if (blocked.length === 0) return ok("Agents reach the gateway, and are asked for a credential.");
   return fail(
     `Something in front of the gateway stops ${blocked.map(({ name, response }) => `${name} (${response.status})`).join(", ")}. ` +
@@ -59,7 +74,9 @@ async function checkDiscovery(endpoint: string): Promise<Outcome> {
   const response = await probe(`${origin}/.well-known/oauth-protected-resource${pathname}`);
   const { resource } = (await response.json().catch(() => ({}))) as { resource?: string };
   if (resource === endpoint) return ok("Clients can find where to sign in.");
-  return fail(`The sign-in metadata does not name ${endpoint}. Route /.well-known/ to the Worker, with its Host unchanged.`);
+  return fail(
+    `The sign-in metadata does not name ${endpoint}. Route /.well-known/ to the Worker, with its Host unchanged.`,
+  );
 }
 
 async function checkServers(admin: AdminClient, tenant: string): Promise<Outcome> {
@@ -83,7 +100,9 @@ async function checkAudit(admin: AdminClient, tenant: string): Promise<Outcome> 
 }
 
 async function finding(check: string, run: () => Promise<Outcome>): Promise<Finding> {
-  const outcome = await run().catch((error: Error) => fail(error.cause instanceof Error ? error.cause.message || error.message : error.message));
+  const outcome = await run().catch((error: Error) =>
+    fail(error.cause instanceof Error ? error.cause.message || error.message : error.message),
+  );
   return { check, ...outcome };
 }
 
@@ -96,7 +115,8 @@ export async function* examine(options: GatewayOptions): AsyncGenerator<Finding>
   yield health;
   if (health.result === "fail") return;
   yield finding("edge", () => checkEdge(endpointOf(named ?? "default")));
-  if (token === undefined) return yield { check: "admin", ...warn("Set CALLGATE_ADMIN_TOKEN to check the tenants too.") };
+  if (token === undefined)
+    return yield { check: "admin", ...warn("Set CALLGATE_ADMIN_TOKEN to check the tenants too.") };
 
   const admin = adminClient({ url, token, fetch: probe });
   let tenants: string[] = [];

@@ -45,7 +45,8 @@ function readJson(text: string): Reading {
   const walk = ({ type, children = [] }: Node, path: Path): void => {
     const seen = new Set<string | number>();
     children.forEach((child, index) => {
-      const [key, value] = type === "object" ? [child.children?.[0]?.value as string, child.children?.[1]] : [index, child];
+      const [key, value] =
+        type === "object" ? [child.children?.[0]?.value as string, child.children?.[1]] : [index, child];
       if (seen.has(key)) mistakes.push([child.offset, TWICE]);
       seen.add(key);
       offsets.set(fieldName([...path, key]), child.offset);
@@ -68,9 +69,10 @@ function misreading({ type, value, source = "" }: Scalar, path: Path): string | 
 function readYaml(text: string): Reading {
   const document = parseDocument(text, { stringKeys: true, merge: true, prettyErrors: false });
   const offsets = new Map<string, number>();
-  const mistakes = [...document.errors, ...document.warnings].map(
-    ({ code, message, pos }): Mistake => [pos[0], YAML_ADVICE[code] ?? `${message}.`],
-  );
+  const mistakes = [...document.errors, ...document.warnings].map(({ code, message, pos }): Mistake => [
+    pos[0],
+    YAML_ADVICE[code] ?? `${message}.`,
+  ]);
   const walk = (node: unknown, path: Path): void => {
     if (isScalar(node)) {
       const message = misreading(node, path);

@@ -59,7 +59,9 @@ export function init(pairs: string[], options: InitOptions): void {
   const names = Object.keys(servers);
   const apply = output === "callgate.yaml" ? ["apply"] : ["apply", output];
   report(options, { file: output, servers: names, secrets: moved, unset, notes }, [
-    names.length === 0 ? `Wrote ${output}. Add your servers to it.` : `Wrote ${output} with ${count(names.length, "server")}:`,
+    names.length === 0
+      ? `Wrote ${output}. Add your servers to it.`
+      : `Wrote ${output} with ${count(names.length, "server")}:`,
     ...indent(columns(Object.entries(servers).map(([name, { url }]) => [name, url]))),
     moved.length > 0 &&
       `${count(moved.length, "secret")} went to ${importedFile.path(state)}, for apply to send to the gateway. ` +

@@ -1,12 +1,13 @@
 import { adminClient } from "../client/admin.ts";
 import { claimState, loadSecrets } from "./local-state.ts";
+import { note } from "./output.ts";
 import { startRuntime, type Runtime } from "./runtime.ts";
 import type { Gateway } from "./target.ts";
 
 export type LocalGateway = Gateway & { token: string; stop: () => Promise<void> };
 
 /** Claims a state folder, and returns a function that serves it on a port. The environment's secrets win. */
-export function openLocalGateway(state: string): (port: number) => Promise<LocalGateway> {
+export function openLocalGateway(state: string, verbose = false): (port: number) => Promise<LocalGateway> {
   claimState(state);
   const stored = loadSecrets(state);
   const token = process.env.CALLGATE_ADMIN_TOKEN || stored.adminToken;
@@ -16,9 +17,12 @@ export function openLocalGateway(state: string): (port: number) => Promise<Local
   };
   // Miniflare ends workerd when the process exits. Left to it, a requested stop would exit as a failure.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => process.exit(0));
+  const onLog = ({ level, message }: { level: string; message: string }): void => {
+    if (verbose || level === "error" || level === "warn") note(message.split("\n"));
+  };
 
   return async (port) => {
-    const runtime: Runtime = await startRuntime({ state, ports: [port], vars }).catch((error: unknown) => {
+    const runtime: Runtime = await startRuntime({ state, ports: [port], vars, onLog }).catch((error: unknown) => {
       if (!/address already in use/i.test(String(error))) throw error;
       throw new Error(`Port ${port} is in use. Choose another with --port.`);
     });

@@ -60,7 +60,8 @@ function linesOf(error: unknown): string[] {
   if (error instanceof Failure) return error.lines;
   if (!(error instanceof AdminError)) return [error instanceof Error ? error.message : String(error)];
   if (error.status === 401) return ["The gateway does not accept the admin token. Check CALLGATE_ADMIN_TOKEN."];
-  if (error.errors.length === 0) return [error.message.replace("PUT its config to create it", "`callgate apply` creates one")];
+  if (error.errors.length === 0)
+    return [error.message.replace("PUT its config to create it", "`callgate apply` creates one")];
   return error.errors.map(({ field, message }) => (field ? `${field}: ${message}` : message));
 }
 

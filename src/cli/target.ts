@@ -44,7 +44,9 @@ function choosePlace({ url, local, remote, state }: GatewayOptions): Place {
     // A stored token goes only to the gateway that it was made for.
     return [running, deployed].find((place) => place?.url === origin) ?? { url: origin, token: undefined };
   }
-  const [place, other] = [!remote && running, !local && deployed].filter((each) => each !== false && each !== undefined);
+  const [place, other] = [!remote && running, !local && deployed].filter(
+    (each) => each !== false && each !== undefined,
+  );
   // A guess could revoke on a laptop while production goes on, or try a config out on production.
   if (place && other) throw new Error(`Say which gateway: --local for ${place.url}, or --remote for ${other.url}.`);
   if (place) return place;

@@ -85,11 +85,20 @@ export function serverLines(servers: AdminResult<"status">["servers"]): Line[] {
     })),
   );
   if (versions.length === 0) return ["There are no servers."];
-  const rows = versions.map(({ name, health, tools, calls, errors, url }) => [name, health, tools.length, calls, errors, url]);
+  const rows = versions.map(({ name, health, tools, calls, errors, url }) => [
+    name,
+    health,
+    tools.length,
+    calls,
+    errors,
+    url,
+  ]);
   return [
     ...table(["SERVER", "HEALTH", "TOOLS", "CALLS", "ERRORS", "URL"], rows),
     ...versions.map(({ name, problem }) => problem && `${name}: ${problem}`),
-    ...versions.flatMap(({ name, withheld }) => withheld.map((each) => `${name} withholds ${each.name}: ${each.reason}`)),
+    ...versions.flatMap(({ name, withheld }) =>
+      withheld.map((each) => `${name} withholds ${each.name}: ${each.reason}`),
+    ),
     ...Object.entries(servers).map(
       ([name, { changed }]) =>
         changed.length > 0 && `${name}: ${count(changed.length, "changed tool")} await \`callgate servers review\`.`,

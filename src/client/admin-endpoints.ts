@@ -35,6 +35,7 @@ export const ENDPOINTS: { [Name in Operation]: `${"GET" | "POST" | "PUT" | "DELE
   auditExport: `GET ${T}/audit/export`,
   auditVerify: `GET ${T}/audit/verify`,
   auditStatus: `GET ${T}/audit/status`,
+  auditSeries: `GET ${T}/audit/series`,
   metrics: `GET ${T}/metrics`,
   listConnections: `GET ${T}/users/:user/connections`,
   createConnectLink: `POST ${T}/users/:user/connections/:server`,

@@ -62,7 +62,7 @@ test("a port that is taken or is not a number is named as the cause", async () =
   const taken = await runCommand(["dev", "--port", port, "--state", scratchFolder()]);
   expect(taken).toMatchObject({ code: 1, stderr: expect.stringContaining(`Port ${port} is in use`) });
   const misspelt = await runCommand(["dev", "--port", "80a"]);
-  expect(misspelt).toMatchObject({ code: 1, stderr: expect.stringContaining("0 to 65535") });
+  expect(misspelt).toMatchObject({ code: 2, stderr: expect.stringContaining("0 to 65535") });
 });
 
 test("a damaged secrets file is reported, and not replaced or quoted", async () => {

@@ -7,7 +7,13 @@ import { confirmation } from "../views.ts";
 async function list(options: GatewayOptions): Promise<void> {
   const { admin, tenant } = await openTenant(options);
   const answer = await admin.listApprovals({ tenant });
-  const rows = answer.approvals.map((each) => [each.id, each.status, who(each), `${each.server}__${each.tool}`, each.expiresAt]);
+  const rows = answer.approvals.map((each) => [
+    each.id,
+    each.status,
+    who(each),
+    `${each.server}__${each.tool}`,
+    each.expiresAt,
+  ]);
   report(options, answer, table(["ID", "STATUS", "CALLER", "TOOL", "EXPIRES"], rows));
 }
 
@@ -28,7 +34,10 @@ function decide(operation: "approve" | "deny"): (id: string, options: GatewayOpt
   return async (id, options) => {
     const { admin, tenant } = await openTenant(options);
     const answer = await admin[operation]({ tenant, id });
-    report(options, answer, [`${answer.server}__${answer.tool} for ${who(answer)} is ${answer.status}.`, ...confirmation(answer)]);
+    report(options, answer, [
+      `${answer.server}__${answer.tool} for ${who(answer)} is ${answer.status}.`,
+      ...confirmation(answer),
+    ]);
   };
 }
 

@@ -43,7 +43,8 @@ function addFilters(command: Command): Command {
 
 function filterOf(options: Filter): Filter {
   const { user, agent, kind, decision, outcome, revocation, callId, action, since, until } = options;
-  const [, server = options.server, tool = options.tool] = (options.server === undefined && /^(.+?)__(.+)$/.exec(options.tool ?? "")) || [];
+  const [, server = options.server, tool = options.tool] =
+    (options.server === undefined && /^(.+?)__(.+)$/.exec(options.tool ?? "")) || [];
   return { user, agent, server, tool, kind, decision, outcome, revocation, callId, action, since, until };
 }
 
@@ -56,7 +57,11 @@ function show(events: Event[], { json }: FleetOptions): void {
     event.at,
     ...(event.tenant === undefined ? [] : [event.tenant]),
     ...(event.kind === "call"
-      ? [who(event), [event.server, event.tool ?? event.name].filter(Boolean).join("__") || event.method, event.decision]
+      ? [
+          who(event),
+          [event.server, event.tool ?? event.name].filter(Boolean).join("__") || event.method,
+          event.decision,
+        ]
       : [event.by, event.action, event.revocation ?? ""]),
     event.kind === "call" ? (event.outcome ?? "") : "",
   ]);
@@ -69,7 +74,9 @@ async function follow(read: Reader, filter: Filter, known: Event | undefined, op
   for (;;) {
     await sleep(FOLLOW_MS);
     try {
-      const events = await Array.fromAsync(read({ ...filter, since: last?.at ?? filter.since, limit: LIMITS.auditPage }));
+      const events = await Array.fromAsync(
+        read({ ...filter, since: last?.at ?? filter.since, limit: LIMITS.auditPage }),
+      );
       show(events.filter(({ seq }) => seq > (last?.seq ?? 0)).toReversed(), options);
       last = events[0] ?? last;
     } catch (error) {
@@ -84,7 +91,11 @@ async function list(options: ReadOptions): Promise<void> {
   const tenant = await tenantOf(options);
   const page = (query: Query): Promise<{ events: Event[]; next: string | null }> =>
     tenant === undefined ? admin.fleetAudit({ query }) : admin.audit({ tenant, query });
-  const read: Reader = (query) => everyItem((cursor) => page({ ...query, cursor }), ({ events }) => events);
+  const read: Reader = (query) =>
+    everyItem(
+      (cursor) => page({ ...query, cursor }),
+      ({ events }) => events,
+    );
   const filter = filterOf(options);
   const newest: Event[] = [];
   for await (const event of read({ ...filter, limit: Math.min(options.limit, LIMITS.auditPage) })) {
@@ -100,7 +111,9 @@ async function download(options: ExportOptions): Promise<void> {
   const { admin } = openGateway(options);
   const tenant = await tenantOf(options);
   const query = { ...filterOf(options), format };
-  const response = await (tenant === undefined ? admin.fleetAuditExport({ query }) : admin.auditExport({ tenant, query }));
+  const response = await (tenant === undefined
+    ? admin.fleetAuditExport({ query })
+    : admin.auditExport({ tenant, query }));
   const source = Readable.from(response.body ?? []);
   if (output === undefined && process.stdout.isTTY) {
     for await (const line of createInterface(source)) print([line]);
@@ -116,7 +129,9 @@ async function download(options: ExportOptions): Promise<void> {
     } finally {
       await rm(part, { force: true });
     }
-    report(options, { file: output, bytes: file.bytesWritten }, [`Wrote ${output}, ${count(file.bytesWritten, "byte")}.`]);
+    report(options, { file: output, bytes: file.bytesWritten }, [
+      `Wrote ${output}, ${count(file.bytesWritten, "byte")}.`,
+    ]);
   }
 }
 
@@ -131,7 +146,9 @@ async function verifyStored(options: FleetOptions & { head?: Head }): Promise<vo
   const { admin } = openGateway(options);
   const tenant = await tenantOf(options);
   const step = (cursor?: string): Promise<AdminResult<"auditVerify">> =>
-    tenant === undefined ? admin.fleetAuditVerify({ query: { cursor } }) : admin.auditVerify({ tenant, query: { cursor } });
+    tenant === undefined
+      ? admin.fleetAuditVerify({ query: { cursor } })
+      : admin.auditVerify({ tenant, query: { cursor } });
   let answer = await step();
   const finish = async (): Promise<void> => {
     while (answer.next !== null) answer = await step(answer.next);
@@ -140,7 +157,9 @@ async function verifyStored(options: FleetOptions & { head?: Head }): Promise<vo
   const { fault, checked, head } = answer;
   if (fault) process.exitCode = EXIT.no;
   report(options, answer, [
-    fault ? `The chain is broken at event ${fault.seq}: ${fault.kind}.` : `The chain is intact: ${count(checked, "event")}.`,
+    fault
+      ? `The chain is broken at event ${fault.seq}: ${fault.kind}.`
+      : `The chain is intact: ${count(checked, "event")}.`,
     !fault && `Keep its head elsewhere, to prove a later export: --head ${head.seq}:${head.hash}`,
   ]);
 }
@@ -166,6 +185,8 @@ export function addAudit(program: Command): void {
   tenantCommand(audit, "verify [file]", "check the chain at the gateway, or in an exported file with no gateway")
     .option("--head <seq:hash>", "a head that you kept, which the file must contain", parseHead)
     .addOption(fleetOption("the chain of the fleet's own changes"))
-    .action((file: string | undefined, options: FleetOptions) => (file === undefined ? verifyStored(options) : verifyFile(file, options)));
+    .action((file: string | undefined, options: FleetOptions) =>
+      file === undefined ? verifyStored(options) : verifyFile(file, options),
+    );
   audit.addHelpText("after", "\n`callgate audit` alone is `callgate audit list`, and takes its options.");
 }

@@ -23,7 +23,10 @@ async function asAgent<T>(options: GatewayOptions, work: (agent: Client) => Prom
 
 async function tools(options: GatewayOptions): Promise<void> {
   const { tools } = await asAgent(options, (agent) => agent.listTools());
-  const rows = tools.map(({ name, description }) => [name, description?.trim().split("\n")[0]?.slice(0, DESCRIPTION_LENGTH)]);
+  const rows = tools.map(({ name, description }) => [
+    name,
+    description?.trim().split("\n")[0]?.slice(0, DESCRIPTION_LENGTH),
+  ]);
   report(options, { tools }, table(["TOOL", "DESCRIPTION"], rows));
 }
 

@@ -19,7 +19,9 @@ export function addConfig(program: Command): void {
   tenantCommand(program, "apply [file]", "make a config file the tenant's config, and show who gains and loses what")
     .option("--dry-run", "show the effect, and change nothing")
     .addOption(templateOption("apply it as this template, to all the tenants that extend it"))
-    .action(async (file: string | undefined, options: ApplyOptions) => (await import("../apply.ts")).apply(file, options));
+    .action(async (file: string | undefined, options: ApplyOptions) =>
+      (await import("../apply.ts")).apply(file, options),
+    );
 
   program
     .command("check [file]")
@@ -29,7 +31,10 @@ export function addConfig(program: Command): void {
       const { checkOffline, located, readConfig } = await import("../config-file.ts");
       const config = readConfig(file);
       const isWhole = await located(config, () => checkOffline(config, template));
-      print([`${config.file} is valid.`, !isWhole && "To check it against its template, run `callgate apply --dry-run`."]);
+      print([
+        `${config.file} is valid.`,
+        !isWhole && "To check it against its template, run `callgate apply --dry-run`.",
+      ]);
     });
 
   program

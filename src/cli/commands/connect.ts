@@ -20,7 +20,10 @@ function settingsFor(name: string, url: string, signIn: boolean): Record<keyof t
   return {
     "claude-code": { mcpServers: { [name]: { type: "http", ...withKey("CALLGATE_KEY") } } },
     cursor: { mcpServers: { [name]: withKey("env:CALLGATE_KEY") } },
-    vscode: { ...(!signIn && { inputs: [prompt] }), servers: { [name]: { type: "http", ...withKey("input:callgate-key") } } },
+    vscode: {
+      ...(!signIn && { inputs: [prompt] }),
+      servers: { [name]: { type: "http", ...withKey("input:callgate-key") } },
+    },
   };
 }
 
@@ -30,7 +33,11 @@ async function connect(client: Client | undefined, options: Options): Promise<vo
   const name = server ?? "callgate";
   const settings = settingsFor(name, url, signIn);
   const add = ["claude", "mcp", "add", "--transport", "http", name, url].map(quote).join(" ");
-  const all = (Object.keys(PLACES) as Client[]).flatMap((each) => [`${PLACES[each]}:`, ...indent(jsonLines(settings[each])), ""]);
+  const all = (Object.keys(PLACES) as Client[]).flatMap((each) => [
+    `${PLACES[each]}:`,
+    ...indent(jsonLines(settings[each])),
+    "",
+  ]);
   const header = signIn ? "" : ' --header "Authorization: Bearer $CALLGATE_KEY"';
   if (client) report(options, settings[client], jsonLines(settings[client]));
   else report(options, { url, ...settings }, [...all, "Or for Claude Code, in one command:", `  ${add}${header}`]);

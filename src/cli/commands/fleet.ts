@@ -10,25 +10,32 @@ type TokenOptions = GatewayOptions & Pick<AdminInput<"createToken">["body"], "ro
 
 async function listTenants(options: GatewayOptions): Promise<void> {
   const { admin } = openGateway(options);
-  const pages = everyItem((cursor) => admin.listTenants({ query: { cursor } }), (page) => page.tenants);
+  const pages = everyItem(
+    (cursor) => admin.listTenants({ query: { cursor } }),
+    (page) => page.tenants,
+  );
   const tenants = await Array.fromAsync(pages);
   const rows = tenants.map(({ name, status, template, createdAt }) => [name, status, template, createdAt]);
   report(options, { tenants }, table(["NAME", "STATUS", "TEMPLATE", "MADE"], rows));
 }
 
 async function deleteTenant(tenant: string, options: GatewayOptions & { yes?: boolean }): Promise<void> {
-  if (!options.yes) throw new Error(`This erases ${tenant} with its keys, secrets and audit. Add --yes if that is meant.`);
+  if (!options.yes)
+    throw new Error(`This erases ${tenant} with its keys, secrets and audit. Add --yes if that is meant.`);
   const answer = await working("Deleting", openGateway(options).admin.deleteTenant({ tenant }));
   const isPending = answer.revision === null;
   if (isPending) process.exitCode = EXIT.unconfirmed;
-  const outcome = isPending ? `NOT CONFIRMED: ${tenant} has not answered. The gateway keeps trying.` : `Deleted ${tenant}.`;
+  const outcome = isPending
+    ? `NOT CONFIRMED: ${tenant} has not answered. The gateway keeps trying.`
+    : `Deleted ${tenant}.`;
   report(options, answer, [outcome, ...confirmation(answer)]);
 }
 
 function addTenants(tenants: Command): void {
   gatewayCommand(tenants, "list", "list them", true).action(listTenants);
-  gatewayCommand(tenants, "show <name>", "print a tenant's config").action(async (tenant: string, options: GatewayOptions) =>
-    print(jsonLines(await openGateway(options).admin.getTenant({ tenant }))),
+  gatewayCommand(tenants, "show <name>", "print a tenant's config").action(
+    async (tenant: string, options: GatewayOptions) =>
+      print(jsonLines(await openGateway(options).admin.getTenant({ tenant }))),
   );
   gatewayCommand(tenants, "delete <name>", "cut a tenant's calls, and erase its data and its audit")
     .option("--yes", "confirm it")
@@ -38,7 +45,12 @@ function addTenants(tenants: Command): void {
 function addTemplates(templates: Command): void {
   gatewayCommand(templates, "list", "list them", true).action(async (options: GatewayOptions) => {
     const answer = await openGateway(options).admin.listTemplates();
-    const rows = answer.templates.map(({ name, at, by, tenants }) => [name, `${tenants.confirmed} of ${tenants.total}`, at, by]);
+    const rows = answer.templates.map(({ name, at, by, tenants }) => [
+      name,
+      `${tenants.confirmed} of ${tenants.total}`,
+      at,
+      by,
+    ]);
     report(options, answer, table(["NAME", "TENANTS CONFIRMED", "CHANGED", "BY"], rows));
   });
   gatewayCommand(templates, "show <name>", "print a template").action(async (name: string, options: GatewayOptions) =>
@@ -69,7 +81,9 @@ function addTokens(tokens: Command): void {
     .action(async (name: string, options: TokenOptions) => {
       const { role, tenant, expires: expiresAt } = options;
       const created = await openGateway(options).admin.createToken({ body: { name, role, tenant, expiresAt } });
-      note([`Made ${created.id} with the role ${role} for ${tenant ?? "every tenant"}. The token is given only this once.`]);
+      note([
+        `Made ${created.id} with the role ${role} for ${tenant ?? "every tenant"}. The token is given only this once.`,
+      ]);
       report(options, created, [created.token]);
     });
   gatewayCommand(tokens, "delete <id-or-name>", "delete one").action(async (id: string, options: GatewayOptions) =>
@@ -89,7 +103,9 @@ async function reencrypt(options: GatewayOptions): Promise<void> {
 
 export function addFleet(program: Command): void {
   addTenants(program.command("tenants").description("list, show and delete tenants"));
-  addTemplates(program.command("templates").description("list, show and delete templates; `apply --template` writes one"));
+  addTemplates(
+    program.command("templates").description("list, show and delete templates; `apply --template` writes one"),
+  );
   addTokens(program.command("tokens").description("make, list and delete named admin tokens"));
   gatewayCommand(program, "reencrypt", "encrypt all that is stored under the first encryption key").action(reencrypt);
 }

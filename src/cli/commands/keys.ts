@@ -4,12 +4,24 @@ import { note, report, table, who } from "../output.ts";
 import { openTenant } from "../target.ts";
 import { confirmation } from "../views.ts";
 
-type CreateOptions = GatewayOptions & { user: string; agent?: string; group?: string[]; scope?: string[]; expires?: string };
+type CreateOptions = GatewayOptions & {
+  user: string;
+  agent?: string;
+  group?: string[];
+  scope?: string[];
+  expires?: string;
+};
 
 async function list(options: GatewayOptions): Promise<void> {
   const { admin, tenant } = await openTenant(options);
   const answer = await admin.listKeys({ tenant });
-  const rows = answer.keys.map((key) => [key.id, who(key), key.groups.join(",") || null, key.scopes.join(",") || null, key.expiresAt]);
+  const rows = answer.keys.map((key) => [
+    key.id,
+    who(key),
+    key.groups.join(",") || null,
+    key.scopes.join(",") || null,
+    key.expiresAt,
+  ]);
   report(options, answer, table(["ID", "CALLER", "GROUPS", "SCOPES", "EXPIRES"], rows));
 }
 

@@ -43,16 +43,23 @@ function previewLines(preview: AdminPreview<"revoke"> | AdminPreview<"revokeFlee
 function inFlags(error: unknown): never {
   if (!(error instanceof AdminError)) throw error;
   if (error.status === 0) throw new Failure([error.message, "The revocation is NOT CONFIRMED. It is safe to repeat."]);
-  const errors = error.errors.map((fault) => ({ ...fault, message: fault.message.replace(/"(force|all)": true/, "--$1") }));
+  const errors = error.errors.map((fault) => ({
+    ...fault,
+    message: fault.message.replace(/"(force|all)": true/, "--$1"),
+  }));
   throw new AdminError(error.status, error.message, errors);
 }
 
 async function revoke(names: string[], options: RevokeOptions): Promise<void> {
   const body = revocationOf(names, options);
-  const { admin, url, tenant } = options.fleet ? { ...openGateway(options), tenant: undefined } : await openTenant(options);
+  const { admin, url, tenant } = options.fleet
+    ? { ...openGateway(options), tenant: undefined }
+    : await openTenant(options);
   if (options.dryRun) {
     const dryRun = true;
-    const preview = await (tenant === undefined ? admin.revokeFleet({ body, dryRun }) : admin.revoke({ tenant, body, dryRun }));
+    const preview = await (tenant === undefined
+      ? admin.revokeFleet({ body, dryRun })
+      : admin.revoke({ tenant, body, dryRun }));
     return report(options, preview, previewLines(preview));
   }
   const revoking = tenant === undefined ? admin.revokeFleet({ body }) : admin.revoke({ tenant, body });
@@ -137,14 +144,24 @@ export function addRevoke(program: Command): void {
       report(options, receipt, receiptLines(receipt));
     });
 
-  tenantCommand(program, "restore <id>", "lift a revocation").addOption(fleetOption("a fleet revocation")).action(restore);
+  tenantCommand(program, "restore <id>", "lift a revocation")
+    .addOption(fleetOption("a fleet revocation"))
+    .action(restore);
 
   tenantCommand(program, "revocations", "list the revocations")
     .addOption(fleetOption("the fleet's"))
-    .addOption(new Option("--status <status>", "which").choices(["active", "lifted", "expired", "all"]).default("active"))
+    .addOption(
+      new Option("--status <status>", "which").choices(["active", "lifted", "expired", "all"]).default("active"),
+    )
     .action(async (options: FleetOptions & { status: Status }) => {
       const revocations = await Array.fromAsync(await listReceipts(options, options.status));
-      const rows = revocations.map(({ id, status, owner, at, target }) => [id, status, owner, at, selectorText(target)]);
+      const rows = revocations.map(({ id, status, owner, at, target }) => [
+        id,
+        status,
+        owner,
+        at,
+        selectorText(target),
+      ]);
       report(options, { revocations }, table(["ID", "STATUS", "OWNER", "MADE", "COVERS"], rows));
     });
 }

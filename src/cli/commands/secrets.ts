@@ -19,7 +19,9 @@ async function list(options: Options): Promise<void> {
 async function set(name: string, options: Options, command: Command): Promise<void> {
   // The parser's own complaint would repeat the value.
   if (command.args.length > 1 || name.includes("=")) {
-    throw new Error("A value is not taken as an argument, where others could read it. Pipe it in, or type it when asked.");
+    throw new Error(
+      "A value is not taken as an argument, where others could read it. Pipe it in, or type it when asked.",
+    );
   }
   const { admin } = openGateway(options);
   const owner = options.template ?? (await openTenant(options)).tenant;
@@ -43,7 +45,9 @@ async function remove(name: string, options: Options): Promise<void> {
 export function addSecrets(program: Command): void {
   const secrets = program.command("secrets").description("set, list and delete the credentials that a config names");
   tenantCommand(secrets, "list", "list the names; values cannot be read", true).action(list);
-  tenantCommand(secrets, "set <name>", "set one from standard input, or at a hidden prompt").allowExcessArguments().action(set);
+  tenantCommand(secrets, "set <name>", "set one from standard input, or at a hidden prompt")
+    .allowExcessArguments()
+    .action(set);
   tenantCommand(secrets, "delete <name>", "delete one").action(remove);
   for (const command of secrets.commands) command.addOption(templateOption("a template's, which its tenants share"));
 }

@@ -5,7 +5,13 @@ import { columns, count, EXIT, indent, jsonLines, report, working } from "../out
 import { commandLine, openGateway, openTenant } from "../target.ts";
 import { confirmation, serverLines } from "../views.ts";
 
-type ExplainOptions = GatewayOptions & { user: string; agent?: string; key?: string; group?: string[]; scope?: string[] };
+type ExplainOptions = GatewayOptions & {
+  user: string;
+  agent?: string;
+  key?: string;
+  group?: string[];
+  scope?: string[];
+};
 
 async function status(options: GatewayOptions): Promise<void> {
   const { admin, tenant, url } = await openTenant(options);
@@ -20,7 +26,11 @@ async function status(options: GatewayOptions): Promise<void> {
   ]);
 }
 
-async function explain(name: string, args: Record<string, unknown> | undefined, options: ExplainOptions): Promise<void> {
+async function explain(
+  name: string,
+  args: Record<string, unknown> | undefined,
+  options: ExplainOptions,
+): Promise<void> {
   const server = splitExposed(name)?.server;
   if (server === undefined) throw new Error("Name the tool as server__tool.");
   const { user, agent, key, group: groups, scope: scopes } = options;
@@ -40,26 +50,30 @@ async function explain(name: string, args: Record<string, unknown> | undefined, 
 }
 
 function addServers(servers: Command): void {
-  tenantCommand(servers, "refresh <server>", "read a server's tools now").action(async (server: string, options: GatewayOptions) => {
-    const { admin, tenant } = await openTenant(options);
-    const answer = await working("Reading", admin.refreshServer({ tenant, server }));
-    if (answer.problem) process.exitCode = EXIT.no;
-    report(options, answer, serverLines({ [server]: answer }));
-  });
+  tenantCommand(servers, "refresh <server>", "read a server's tools now").action(
+    async (server: string, options: GatewayOptions) => {
+      const { admin, tenant } = await openTenant(options);
+      const answer = await working("Reading", admin.refreshServer({ tenant, server }));
+      if (answer.problem) process.exitCode = EXIT.no;
+      report(options, answer, serverLines({ [server]: answer }));
+    },
+  );
 
-  tenantCommand(servers, "review", "show the pinned tools whose definitions have changed").action(async (options: GatewayOptions) => {
-    const { admin, tenant } = await openTenant(options);
-    const changed = Object.entries((await admin.status({ tenant })).servers).flatMap(([server, each]) =>
-      each.changed.map((tool) => ({ server, ...tool })),
-    );
-    const lines = changed.flatMap(({ server, name, version, digest, definition, accepted }) => [
-      `${server}__${name} (${version})`,
-      ...indent(accepted === null ? ["It is new."] : ["Was:", ...jsonLines(JSON.parse(accepted))]),
-      ...indent(["Now:", ...jsonLines(JSON.parse(definition))]),
-      `  To accept: ${commandLine(options, "servers", "accept", server, digest)}`,
-    ]);
-    report(options, { changed }, changed.length > 0 ? lines : ["None."]);
-  });
+  tenantCommand(servers, "review", "show the pinned tools whose definitions have changed").action(
+    async (options: GatewayOptions) => {
+      const { admin, tenant } = await openTenant(options);
+      const changed = Object.entries((await admin.status({ tenant })).servers).flatMap(([server, each]) =>
+        each.changed.map((tool) => ({ server, ...tool })),
+      );
+      const lines = changed.flatMap(({ server, name, version, digest, definition, accepted }) => [
+        `${server}__${name} (${version})`,
+        ...indent(accepted === null ? ["It is new."] : ["Was:", ...jsonLines(JSON.parse(accepted))]),
+        ...indent(["Now:", ...jsonLines(JSON.parse(definition))]),
+        `  To accept: ${commandLine(options, "servers", "accept", server, digest)}`,
+      ]);
+      report(options, { changed }, changed.length > 0 ? lines : ["None."]);
+    },
+  );
 
   tenantCommand(servers, "accept <server> <digests...>", "accept changed definitions that you have reviewed")
     .addOption(templateOption("for all the tenants of this template"))
