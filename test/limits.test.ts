@@ -91,7 +91,8 @@ test.for(["declared", "chunked", "event stream"])(
 test("a server may have 5,000 tools; with one more it is reported, and keeps those that it had", async () => {
   const tools = times(LIMITS.itemsPerList, (index) => tool(`tool${index}`));
   const { admin, agent, upstream } = await supportDesk({ upstream: { tools, pageSize: 2000 } });
-  await expect.poll(() => agent.call(`desk__tool${LIMITS.itemsPerList - 1}`)).toSucceed();
+  await expect.poll(async () => (await admin.status()).servers.desk.health).toBe("ok");
+  expect(await agent.call(`desk__tool${LIMITS.itemsPerList - 1}`)).toSucceed();
 
   upstream.tools.push(tool("extra"));
   await admin.request("POST", "/servers/desk/refresh");

@@ -47,7 +47,9 @@ export function hostUpstreams(world: World, faults: Faults, onSend: (sending: Se
       world.after(delay, actor, () => sending.closed === NEVER && run());
     function close(error?: unknown) {
       sending.closed = world.moment();
-      if (error) stream ? stream.error(error) : reject(error);
+      if (!error) return;
+      stream?.error(error);
+      reject(error);
     }
     const drop = (delay: number) => later(delay, () => close(new Error("Network connection lost.")));
     const respond = (delay: number, status: number, message?: object | string, more = {}) =>
