@@ -24,6 +24,8 @@ export interface FeedHost {
   asking: Pick<FeedRequest, "stream" | "subjectToken">;
   /** Resolves once every change that has been acknowledged so far has had its effect on the feeds. */
   caughtUp(): Promise<void>;
+  /** Counts a few requests against what one stream may make. */
+  step(): void;
   onMessage(feed: Feed, message: Message): Promise<void>;
   /** The upstream's lists may have changed while nobody was listening. */
   onGap(feed: Feed): void;
@@ -69,6 +71,7 @@ export function startFeed(host: FeedHost, plan: FeedPlan, isLate: boolean): Feed
   let borrowed = plan.sessionId;
 
   async function allowed(): Promise<void> {
+    host.step();
     await host.caughtUp();
     signal.throwIfAborted();
   }
@@ -94,6 +97,7 @@ export function startFeed(host: FeedHost, plan: FeedPlan, isLate: boolean): Feed
 
   /** One connection, from its decision to its end. False if the upstream offers no such stream. */
   async function connect(): Promise<boolean> {
+    host.step();
     const route = await host.tenant.openFeed({ ...host.asking, feed: plan.id, again: isRecorded, rejected });
     rejected = undefined;
     if (!route) return true;

@@ -19,6 +19,13 @@ export interface Listening {
 
 /** Messages from one stream's feeds that may be on their way to the client before the feeds are made to wait. */
 const RELAYS_AT_ONCE = 32;
+/**
+ * A request may make 10,000 others in its life, and after that a stream would stay open and hear nothing.
+ * So it is dropped after this many steps of a few requests each, and its client opens a new one.
+ */
+const STEPS_PER_STREAM = 2000;
+/** Only a write shows that the client has left, and one that holds feeds open should not be waited on for long. */
+const FEEDING_COMMENT_MS = 1000;
 /** The longest that a timer can be set for. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -39,15 +46,21 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
   let socket: Socket | undefined = firstSocket;
   let { digests } = firstSocket.first;
   let expiry: ReturnType<typeof setTimeout> | undefined;
+  let comments: ReturnType<typeof setInterval> | undefined;
   let relaying = 0;
+  let steps = 0;
 
   function finish(how: "left" | "ended"): void {
     if (signal.aborted) return;
     controller.abort(how);
     void feeds.stop(how === "left");
-    reply.end(listening?.closing);
+    reply.end(how === "ended" ? listening?.closing : undefined);
     socket?.close();
     connection.resolve(undefined);
+  }
+
+  function step(): void {
+    if (++steps > STEPS_PER_STREAM) finish("left");
   }
 
   async function write(message: string): Promise<void> {
@@ -69,6 +82,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     refreshes.set(id, state);
     for (let failures = 0; state.again && !signal.aborted; failures++) {
       state.again = false;
+      step();
       await tenant.upstreamChanged(hello.credential, server, version, subjectToken).catch(() => (state.again = true));
       if (state.again) await backOff(failures, TIMES.authority, signal);
     }
@@ -79,6 +93,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     tenant,
     asking: { stream: hello.id, subjectToken },
     caughtUp,
+    step,
     onGap: (feed) => void refresh(feed),
     async onMessage(feed, message) {
       if (message.value.method === undefined) return;
@@ -87,6 +102,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
       const turn = Promise.all([caughtUp(), queue]).then(async () => {
         const { toClient, toUpstream, listChanged: isStale } = feed.signal.aborted ? {} : relay.pass(feed, message);
         if (isStale) void refresh(feed);
+        if (toUpstream) step();
         if (toUpstream && feed.peer) await tell(feed.peer, { body: toUpstream, signal: feed.signal });
         if (toClient) await write(toClient);
         relaying--;
@@ -102,7 +118,11 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
   function onNotice(from: Socket, notice: Notice): void {
     const { confirm, answer, expiresIn } = notice;
     if (notice.end) return finish("ended");
-    if (notice.feeds) feeds.apply(notice.feeds);
+    if (notice.feeds) {
+      feeds.apply(notice.feeds);
+      clearInterval(comments);
+      if (notice.feeds.length > 0) comments = setInterval(() => reply.keepAlive(), FEEDING_COMMENT_MS);
+    }
     if (confirm !== undefined) void feeds.ready().then(() => from.send({ applied: confirm }));
     if (expiresIn !== undefined) {
       clearTimeout(expiry);
@@ -110,6 +130,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     }
     const asker = answer && feeds.get(answer.feed);
     const body = answer && relay.answer(answer.text);
+    if (body) step();
     if (asker?.peer && body) void tell(asker.peer, { body, signal: asker.signal });
     if (notice.probe) reply.keepAlive();
     if (!notice.digests) return;
@@ -125,6 +146,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     let next: Socket | undefined;
     for (let failures = 0; !next && !signal.aborted; failures++) {
       await backOff(failures, TIMES.authority, signal);
+      step();
       if (!signal.aborted) next = await connectSocket(env, name, hello);
     }
     clearTimeout(lease);
@@ -158,6 +180,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
       socket = await reconnect();
     }
     clearInterval(keepAlive);
+    clearInterval(comments);
     clearTimeout(expiry);
     await feeds.stop(signal.reason === "left");
   }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
+import { payments } from "../connections/provider.ts";
 import { connectAgent, ERAS, startIssuer, startUpstream, supportDesk, tool } from "../support/index.ts";
 import { changes, feedsAt, LIBRARY, opened, quiet, UPDATED } from "./helpers.ts";
 
@@ -138,6 +139,7 @@ test("a caller's streams are limited, and one that was closed makes room", async
 test("an idle stream leaves nothing pending in the object, and is still told after it has hibernated", async () => {
   const { gateway, admin, agent, upstream } = await supportDesk({ upstream: LIBRARY });
   const stream = await opened(agent, { toolsListChanged: true, resourceSubscriptions: ["doc://desk__guide"] });
+  const plain = await opened(agent);
   await expect.poll(async () => (await admin.status()).running).toBe(0);
   await quiet(gateway, admin.name);
   await (await connectAgent(admin.mcpUrl(), "cgk_unknown")).call("desk__echo");
@@ -146,13 +148,13 @@ test("an idle stream leaves nothing pending in the object, and is still told aft
   await sleep(HIBERNATION_MS / 2);
   upstream.notify(UPDATED, { uri: "doc://guide" });
   await sleep(HIBERNATION_MS / 2 + 3000);
-  await expect.poll(() => stream.text.match(/keep-alive/g)?.length).toBeGreaterThan(1);
+  await expect.poll(() => plain.text.match(/keep-alive/g)?.length).toBeGreaterThan(1);
   expect((await gateway.usage(admin.name)).objectRequests).toBe(before);
   // Reasons for 401s are kept in memory only, so their loss shows that it slept.
   expect((await admin.status()).rejections).toEqual([]);
 
   await admin.revoke({ server: "desk", tool: "echo" });
-  await expect.poll(() => changes(stream)).toEqual(["tools"]);
+  await expect.poll(() => [changes(stream), changes(plain)]).toEqual([["tools"], ["tools"]]);
   upstream.notify(UPDATED, { uri: "doc://guide" });
   await expect.poll(() => stream.received(UPDATED)).toHaveLength(2);
   expect(upstream.received("subscriptions/listen")).toHaveLength(1);
@@ -169,6 +171,22 @@ test("an upstream that answers 405 is left alone, and one that hangs up is liste
   for (const response of crm.streams.keys()) response.end();
   await expect.poll(() => changes(stream)).toEqual(["tools"]);
   expect(upstream.requests.map(({ httpMethod }) => httpMethod)).toEqual(["GET"]);
+});
+
+test("where catalogues are per user, each connected user has a lookout with their own token", async () => {
+  const { admin, agent, upstream, connect, remove } = await payments();
+  const [alice, again] = [await opened(agent), await opened(agent)];
+  const bob = await opened(await admin.agent({ user: "bob" }));
+  await connect("alice");
+  const [hers] = await feedsAt(upstream, 1);
+  await expect.poll(() => changes(again)).toContain("tools");
+  expect(changes(bob)).toEqual([]);
+  await connect("bob");
+  const [, his] = await feedsAt(upstream, 2);
+  expect(his.headers.authorization).not.toBe(hers.headers.authorization);
+  await remove("alice");
+  expect(await feedsAt(upstream, 1)).toEqual([his]);
+  expect(alice.ended).toBe(false);
 });
 
 test("a lookout spends no quota and asks for no approval", async () => {

@@ -93,6 +93,19 @@ test("a listen is acknowledged with the subscriptions that were allowed, and the
   expect(crm.requests).toEqual([]);
 });
 
+test("a flood of updates arrives in order, and a client that leaves takes its feed and its session along", async () => {
+  const { gateway, admin, agent, upstream } = await supportDesk({ upstream: { ...LIBRARY, stateful: true } });
+  const stream = await opened(agent, { resourceSubscriptions: ["doc://desk__guide"] });
+  const parts = Array.from({ length: 200 }, (_, part) => `guide/${part}`);
+  for (const part of parts) upstream.notify(UPDATED, { uri: `doc://${part}` });
+  await expect.poll(() => updates(stream)).toEqual(parts.map((part) => `doc://desk__${part}`));
+
+  stream.close();
+  await expect.poll(() => [upstream.streams.size, upstream.sessions.size]).toEqual([0, 0]);
+  const kept = () => gateway.object(admin.name).sql("SELECT key FROM records WHERE kind = 'stream-subscriptions'");
+  await expect.poll(kept).toEqual([]);
+});
+
 test("subscriptions past the limit are refused with its name", async () => {
   const { admin, agent } = await supportDesk({ upstream: LIBRARY });
   const uris = Array.from({ length: 101 }, (_, id) => `ticket://desk__open/${id}`);
