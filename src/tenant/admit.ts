@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import type { Allowed, Call, Refused } from "../policy/call.ts";
 import type { Credential } from "../policy/caller.ts";
 import { decide } from "../policy/decide.ts";
@@ -33,6 +34,9 @@ interface Turn {
   places: Map<Party, number>;
 }
 
+/** Characters of arguments that are kept while their call runs. */
+const ARGUMENTS_HELD = 1024;
+
 const UNAUTHENTICATED: Answer = { is: "unauthenticated" };
 const NEEDS_ARGUMENTS: Answer = { is: "needs_arguments" };
 
@@ -63,7 +67,10 @@ function recordCall(turn: Turn, ask: Ask, party: Party, asked: Call, verdict: Al
     rule: verdict.rule,
     traceparent: ask.traceparent,
   };
-  if (core.config.audit?.arguments) event.arguments = asked.args?.slice(0, LIMITS.recordedArgumentBytes).toWellFormed();
+  if (core.config.audit?.arguments) {
+    // Copied, because a slice keeps the whole of a long text in memory.
+    event.arguments = asked.args && Buffer.from(asked.args.slice(0, LIMITS.recordedArgumentBytes)).toString();
+  }
   if (verdict.decision === "allowed") {
     event.outcome = "running";
     event.approval = verdict.approvals[0]?.id;
@@ -81,12 +88,15 @@ function recordCall(turn: Turn, ask: Ask, party: Party, asked: Call, verdict: Al
   return entry;
 }
 
-function admitted(core: Core, call: Running, { endpoint, item }: Allowed, name: string): Answer {
+function admitted(core: Core, call: Running, { endpoint, item, facts }: Allowed, name: string): Answer {
   const client = { party: call.party, session: call.entry.session };
   const { server, version, timeoutMs } = endpoint;
   const { args } = call.call;
   call.peer = peerOf(core, client, endpoint);
   const params = item?.headerParams && args !== undefined ? paramHeaders(item.headerParams, args) : undefined;
+  // A few dozen long calls would fill the object's memory. Their Worker has the arguments if a new condition needs them.
+  call.call.known = facts;
+  if (args !== undefined && args.length > ARGUMENTS_HELD) call.call.args = undefined;
   const logLevel = client.session === undefined ? undefined : clientState(core, client).logLevel;
   const { revision } = core.meta;
   return {
@@ -180,6 +190,7 @@ function admit(turn: Turn, ask: Ask): Answer {
   for (const { id } of verdict.approvals) spendApproval(core, id, ask.id);
   const entry = recordCall(turn, ask, party, call, verdict);
   const begun: Call = { ...verdict.call, stage: "running", host: verdict.target.host };
+  if (verdict.approvals.length === 0) verdict.call.args = undefined;
   const started: Running = {
     id: ask.id,
     entry,
