@@ -1,3 +1,5 @@
+import { Problem } from "../policy/problem.ts";
+
 /** What a table needs of a Durable Object. */
 export interface Storage {
   sql: SqlStorage;
@@ -39,7 +41,8 @@ export function formatVersion({ sql }: Storage): number {
 
 export function migrate(storage: Storage): void {
   const found = formatVersion(storage);
-  if (found > MIGRATIONS.length) throw new RangeError(`Stored format ${found} is from a later release of Callgate.`);
+  if (found > MIGRATIONS.length)
+    throw new Problem(503, `Stored format ${found} is from a later release of Callgate. Deploy that release again.`);
   if (found === MIGRATIONS.length) return;
   for (const step of MIGRATIONS.slice(found)) storage.sql.exec(step);
   storage.sql.exec("UPDATE format SET version = ?", MIGRATIONS.length);

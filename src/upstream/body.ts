@@ -4,6 +4,12 @@ import { Buffer } from "node:buffer";
 const FIRST_READ_BYTES = 4096;
 const LARGEST_READ_BYTES = 256 * 1024;
 
+/**
+ * A client that is still sending sees its connection break, and not the refusal. So a request that is too large
+ * is read to its end and dropped, unless it is over this many times the limit.
+ */
+const DISCARDED_LIMITS = 4;
+
 const decoder = new TextDecoder();
 
 export interface Chunks {
@@ -34,21 +40,24 @@ function declaredLength({ headers }: Request | Response): number | undefined {
   return declared === null || headers.has("content-encoding") ? undefined : Number(declared);
 }
 
-/** The whole body, or undefined as soon as it is known to be over `limit` bytes. */
+/** The whole body, or undefined if it is over `limit` bytes. */
 export async function readBytes(message: Request | Response, limit: number): Promise<Uint8Array | undefined> {
   const declared = declaredLength(message);
-  if (declared !== undefined) return declared > limit ? undefined : new Uint8Array(await message.arrayBuffer());
+  if (declared !== undefined && declared <= limit) return new Uint8Array(await message.arrayBuffer());
+  const giveUpAt = message instanceof Request ? limit * DISCARDED_LIMITS : limit;
+  if (declared !== undefined && declared > giveUpAt) return undefined;
   const chunks = chunksOf(message);
   const kept: Uint8Array[] = [];
   let size = 0;
   for (let chunk = await chunks.read(); chunk; chunk = await chunks.read()) {
     size += chunk.length;
-    if (size > limit) {
+    if (size > giveUpAt) {
       chunks.cancel();
       return undefined;
     }
-    kept.push(chunk.slice());
+    if (size <= limit) kept.push(chunk.slice());
   }
+  if (size > limit) return undefined;
   return kept.length === 1 ? kept[0] : Buffer.concat(kept);
 }
 
