@@ -2,12 +2,12 @@ import { auditRoutes } from "./audit-routes.ts";
 import { connectionRoutes } from "./connection-routes.ts";
 import { consoleRoutes } from "./console-routes.ts";
 import { fleetRoutes } from "./fleet-routes.ts";
+import { openApiRoute } from "./openapi.ts";
 import { policyRoutes } from "./policy-routes.ts";
 import { revocationRoutes } from "./revocation-routes.ts";
 import { tenantRoutes } from "./tenant-routes.ts";
 
-/** The whole operator API, by operation name. */
-export const routes = {
+const described = {
   ...tenantRoutes,
   ...revocationRoutes,
   ...policyRoutes,
@@ -16,5 +16,8 @@ export const routes = {
   ...consoleRoutes,
   ...fleetRoutes,
 };
+
+/** The whole operator API, by operation name. */
+export const routes = { ...described, openApi: openApiRoute(described) };
 
 export type Routes = typeof routes;
