@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { connectAgent, startIssuer, startUpstream, supportDesk } from "./support/index.ts";
+import { payments } from "./connections/provider.ts";
+import { connectAgent, startIssuer, startUpstream, supportDesk, tool } from "./support/index.ts";
 
 describe("a running call", () => {
   const changes = {
@@ -290,4 +291,21 @@ describe("a revocation", () => {
     expect(await running).toSucceed();
     expect((await admin.ok("GET", "/revocations")).revocations).toEqual([]);
   });
+});
+
+test("users who are shown the same catalogue share one copy, and a revocation knows the tools of each", async () => {
+  const { gateway, admin, upstream, connect } = await payments();
+  const copies = () => gateway.object(admin.name).sql("SELECT key FROM records WHERE kind = 'catalogue'");
+  await connect("alice");
+  await connect("bob");
+  upstream.tools = [tool("payouts")];
+  await connect("carol");
+  await expect.poll(copies).toHaveLength(2);
+  expect((await admin.ok("POST", "/revocations?dryRun", { tool: ["echo", "payouts"] })).tools).toHaveLength(2);
+
+  await admin.ok("DELETE", "/users/alice/connections/stripe");
+  await admin.ok("DELETE", "/users/carol/connections/stripe");
+
+  expect(await copies()).toHaveLength(1);
+  expect(await (await admin.agent({ user: "bob" })).toolNames()).toContain("stripe__echo");
 });

@@ -83,10 +83,10 @@ export async function enforce(core: Core, revocation?: string, follow?: Follower
     const verdict = recheck(core, call);
     if (verdict?.decision === "allowed") continue;
     if (wasCut && revocation && !isCoveredBy(core, revocation, call, verdict)) continue;
+    inFlight.unconfirmed++;
     awaited.set(call, new Promise((done) => (call.waiters ??= []).push({ since: Date.now(), resolve: done })));
   }
   follow?.(awaited);
-  inFlight.unconfirmed = awaited.size;
   const reports = Array.from(awaited.values(), async (reported) => {
     const how = await reported;
     inFlight.unconfirmed--;
