@@ -6,7 +6,9 @@ import { PLANTS } from "./plants.ts";
 import { addCounts, type Findings, hunt, replay, search } from "./search.ts";
 
 /** Histories that a thread takes at a time. */
-const SHARE = 500;
+const SHARE = 50;
+/** Fewer do not repay the start of a thread. */
+const HISTORIES_PER_THREAD = 500;
 const BREACHES_SHOWN = 20;
 
 function wholeNumber(text: string) {
@@ -33,7 +35,7 @@ async function searchAll(seed: number, histories: number) {
     }
     await worker?.terminate();
   }
-  const threads = Math.min(availableParallelism(), Math.ceil(histories / SHARE));
+  const threads = Math.min(availableParallelism(), Math.ceil(histories / HISTORIES_PER_THREAD));
   await Promise.all(
     Array.from({ length: threads }, (_, index) => lane(index ? new Worker(import.meta.filename) : undefined)),
   );
