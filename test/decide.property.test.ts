@@ -67,7 +67,7 @@ function verdict(granted, revoked, caller, call) {
   return decide(state, caller, { stage: "new", kind: "tool", ...call }, 0).decision;
 }
 
-test("adding a revocation never allows anything", () => {
+test("adding a revocation never allows anything", async () => {
   const seen = new Set();
   const property = fc.property(
     grants,
@@ -81,13 +81,13 @@ test("adding a revocation never allows anything", () => {
       return after !== "allowed" || before === "allowed";
     },
   );
-  fc.assert(property, { seed: SEED, numRuns: 5000 });
+  await fc.assert(property, { seed: SEED, numRuns: 5000 });
   expect([...seen]).toEqual(
     expect.arrayContaining(["allowed to allowed", "allowed to revoked", "forbidden to revoked"]),
   );
 });
 
-test("the order of grants and revocations does not change a verdict", () => {
+test("the order of grants and revocations does not change a verdict", async () => {
   const shuffled = (lists) =>
     lists.chain((list) => fc.tuple(fc.constant(list), fc.shuffledSubarray(list, { minLength: list.length })));
   const property = fc.property(
@@ -99,10 +99,10 @@ test("the order of grants and revocations does not change a verdict", () => {
       expect(verdict(granted[1], revoked[1], caller, call)).toBe(verdict(granted[0], revoked[0], caller, call));
     },
   );
-  fc.assert(property, { seed: SEED, numRuns: 3000 });
+  await fc.assert(property, { seed: SEED, numRuns: 3000 });
 });
 
-test("the index finds exactly the rules that a scan finds", () => {
+test("the index finds exactly the rules that a scan finds", async () => {
   const property = fc.property(
     fc.array(selector, { maxLength: 30 }),
     callers,
@@ -117,15 +117,15 @@ test("the index finds exactly the rules that a scan finds", () => {
       expect(index.matching(caller, target)).toEqual(scanned);
     },
   );
-  fc.assert(property, { seed: SEED, numRuns: 1000 });
+  await fc.assert(property, { seed: SEED, numRuns: 1000 });
 });
 
-test("a pattern fits what the same regular expression does", () => {
+test("a pattern fits what the same regular expression does", async () => {
   const text = (...units) => fc.string({ unit: one(...units), maxLength: 7 });
   const property = fc.property(text("a", "b", "*"), text("a", "b"), (pattern, name) => {
     return fits(pattern, name) === new RegExp(`^${pattern.replaceAll("*", ".*")}$`).test(name);
   });
-  fc.assert(property, { seed: SEED, numRuns: 10_000 });
+  await fc.assert(property, { seed: SEED, numRuns: 10_000 });
 });
 
 test("a canary gets its share of users whose names are much alike", () => {
@@ -188,8 +188,8 @@ test("what a condition found for a task stops counting once the group that it sa
   expect(decide(state, { ...staff, groups: [] }, { ...call, known: facts }, 0).decision).toBe("needs_arguments");
 });
 
-test("canonical JSON has the same value, and one spelling whatever the key order and white space", () => {
-  fc.assert(
+test("canonical JSON has the same value, and one spelling whatever the key order and white space", async () => {
+  await fc.assert(
     fc.property(fc.dictionary(fc.stringMatching(/^[a-z"\\,:{]{0,3}$/), fc.jsonValue()), (value) => {
       const text = canonical(JSON.stringify(value));
       expect(JSON.parse(text)).toEqual(JSON.parse(JSON.stringify(value)));
