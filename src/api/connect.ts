@@ -89,8 +89,8 @@ connectRoutes.get("/t/:tenant/me/open", async (c) => {
   const tenant = c.req.param("tenant");
   const link = await ifTenantExists(tenantOf(c.env, tenant).spendLink(c.req.query("link") ?? ""));
   if (!link) throw new Problem(410, "This link has been used or has expired. Go back and ask for a new one.");
-  const { user, groups = [], server, version, returnTo } = link;
-  await openSession(c, tenant, { user, groups, scopes: [] });
+  const { user, email, groups = [], server, version, returnTo } = link;
+  await openSession(c, tenant, { user, email, groups, scopes: [] });
   if (server === undefined) return leave(c, home(tenant));
   const invitation: Invitation = { version, returnTo, at: Date.now(), isFromPlatform: isFromPlatform(c, returnTo) };
   const sealed = seal(c.env, ["invitation", tenant, user, server], invitation);

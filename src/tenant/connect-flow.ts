@@ -177,13 +177,13 @@ function stillWanted(core: Core, session: string, key: Key, { version, binding }
 }
 
 async function redeem(core: Core, session: string, key: Key, pending: Pending, code: string): Promise<void> {
-  const { metadata, client, resource, scope, redirectUri, verifier } = pending;
+  const { binding, metadata, client, resource, scope, redirectUri, verifier } = pending;
   const { server } = stillWanted(core, session, key, pending);
   const person = personIn(core, session);
   const { user } = person;
   const parameters = { code, code_verifier: verifier, redirect_uri: redirectUri, resource };
   const got = await requestTokens({ metadata, client }, "authorization_code", parameters, isLocal(core.env));
-  const issued = { metadata, client, tokens: { ...got, scope: got.scope ?? scope } };
+  const issued = { binding, metadata, client, tokens: { ...got, scope: got.scope ?? scope } };
 
   let endpoint: Endpoint;
   try {

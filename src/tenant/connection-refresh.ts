@@ -36,7 +36,7 @@ function disconnect(core: Core, endpoint: Endpoint, user: string, reason: string
 }
 
 async function renew(core: Core, endpoint: Endpoint, auth: OAuthConfig, user: string, old: Connection): Promise<void> {
-  const { id, metadata, resource, tokens: before } = old;
+  const { id, binding, metadata, resource, tokens: before } = old;
   if (before.refresh === undefined) return disconnect(core, endpoint, user, "no_refresh_token");
   const isCurrent = (): boolean => !core.meta.deleted && connectionOf(core, endpoint, user)?.id === id;
   const client = auth.secret === undefined ? old.client : { ...old.client, secret: requireSecret(core, auth.secret) };
@@ -50,7 +50,7 @@ async function renew(core: Core, endpoint: Endpoint, auth: OAuthConfig, user: st
       return storeConnection(core, endpoint, user, { ...old, client, tokens });
     }
     const revocation = refreshesOf(core).removals.get(id);
-    await discard(core, { user, server: endpoint.server, revocation }, { metadata, client, tokens: got });
+    await discard(core, { user, server: endpoint.server, revocation }, { binding, metadata, client, tokens: got });
   } catch (error) {
     if (!isCurrent()) return;
     const reason = (error instanceof GrantError && error.oauthError) || "";

@@ -11,6 +11,8 @@ import { type Key, table } from "./store.ts";
 /** Tokens, with all that it takes to revoke them. */
 export interface Issued extends TokenSource {
   tokens: Tokens;
+  /** Of the server that a user connected. */
+  binding?: string;
 }
 
 /** One user's account at one upstream. */

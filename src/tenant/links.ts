@@ -37,10 +37,11 @@ export function createLink(core: Core, link: Link, by: string): { path: string; 
 }
 
 /** Finding and spending are one turn, so of two who open a link together only one gets it. */
-export function spendLink(core: Core, token: string): Link | undefined {
+export function spendLink(core: Core, token: string): (Link & { email?: string }) | undefined {
   const link = links.get(core, [sha256(token)]);
   if (!link) return undefined;
   links.delete(core, [sha256(token)]);
+  const person = personAs(core, link.user, link.groups);
   // The session that it opens would be a new one, and so out of the reach of `issuedBefore`.
-  return isOutdated(core, { ...personAs(core, link.user, link.groups), issuedAt: link.issuedAt }) ? undefined : link;
+  return isOutdated(core, { ...person, issuedAt: link.issuedAt }) ? undefined : { ...link, email: person.email };
 }

@@ -4,9 +4,10 @@ import { CONNECTION_LIMITS, CONNECTION_TIMES } from "../policy/connection-limits
 import { TIMES } from "../policy/limits.ts";
 import { revokeToken } from "../upstream/oauth-tokens.ts";
 import { asUpstreamError } from "../upstream/upstream-error.ts";
-import { hasConnections, type Issued, mayShareGrant, takeConnections } from "./connection-store.ts";
+import { bindingOf, hasConnections, type Issued, mayShareGrant, takeConnections } from "./connection-store.ts";
 import { type Core, once, perTenant, ringBy, within } from "./core.ts";
 import { record } from "./journal.ts";
+import { secretValue } from "./secrets.ts";
 import { type Key, sortable, table } from "./store.ts";
 
 /** From worst to best: how revoking a removed connection's tokens at their provider has gone. */
@@ -69,10 +70,13 @@ function enqueue(core: Core, key: Key, teardown: Disposal & { issued: Sealed }):
 }
 
 /** Makes it durable that these tokens are to be revoked. `tearDown` does it, or else the alarm. */
-export function queueTeardown(core: Core, disposal: Disposal, { metadata, client, tokens }: Issued): void {
+export function queueTeardown(core: Core, disposal: Disposal, { binding, metadata, client, tokens }: Issued): void {
   const key = [disposal.user, disposal.server, randomId(sortable(Date.now()))];
   if (metadata.revocation_endpoint === undefined) return note(core, key, disposal, "unsupported");
-  enqueue(core, key, { ...disposal, issued: sealAtRest(core.env, contextOf(core, key), { metadata, client, tokens }) });
+  enqueue(core, key, {
+    ...disposal,
+    issued: sealAtRest(core.env, contextOf(core, key), { binding, metadata, client, tokens }),
+  });
 }
 
 /** Queues again what was waiting for a connection that has now ended or been replaced. */
@@ -91,6 +95,14 @@ function defer(core: Core, key: Key, teardown: Teardown): void {
     deferred.delete(core, oldKey);
     note(core, oldKey, old, "failed");
   }
+}
+
+/** The client's secret may have been replaced since the tokens were got, and the provider then takes only the new one. */
+function withCurrentSecret(core: Core, issued: Issued): Issued {
+  const endpoints = core.state.servers.values().flatMap((server) => server.endpoints.values());
+  const { auth } = endpoints.find((each) => each.auth?.type === "oauth" && bindingOf(each) === issued.binding) ?? {};
+  const secret = auth?.type === "oauth" && auth.secret !== undefined && secretValue(core, auth.secret)?.trim();
+  return secret ? { ...issued, client: { ...issued.client, secret } } : issued;
 }
 
 async function revokeAll(issued: Issued, local: boolean): Promise<TeardownOutcome> {
@@ -113,7 +125,7 @@ function attempt(core: Core, [key, queued]: [Key, Teardown]): Promise<void> {
     const issued = unsealAtRest<Issued>(core.env, contextOf(core, key), queued.issued);
     if (issued && mayShareGrant(core, queued.user, queued.server, issued)) return defer(core, key, queued);
     // A key that is missing may be put back, so the only copy of the tokens is not given up for that.
-    const outcome = issued ? await revokeAll(issued, isLocal(core.env)) : "pending";
+    const outcome = issued ? await revokeAll(withCurrentSecret(core, issued), isLocal(core.env)) : "pending";
     // Read again, since a key rotation may have sealed it anew meanwhile.
     const teardown = core.meta.deleted ? undefined : queue.get(core, key);
     if (!teardown) return;
@@ -172,7 +184,8 @@ export async function revokeAllConnections(core: Core): Promise<boolean> {
     ...waiting.flatMap(([key, { issued }]) => unsealAtRest<Issued>(core.env, contextOf(core, key), issued) ?? []),
     ...takeConnections(core, [], AT_ONCE - waiting.length),
   ];
-  await within(CONNECTION_TIMES.teardownWait, Promise.all(batch.map((each) => revokeAll(each, isLocal(core.env)))));
+  const tries = batch.map((each) => revokeAll(withCurrentSecret(core, each), isLocal(core.env)));
+  await within(CONNECTION_TIMES.teardownWait, Promise.all(tries));
   return waiting.length === AT_ONCE || hasConnections(core);
 }
 

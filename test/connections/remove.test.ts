@@ -138,6 +138,16 @@ test("a provider that is down is told later, across a restart", async () => {
   expect([provider.access.size, provider.refresh.size]).toEqual([0, 0]);
 });
 
+test("tokens are revoked with the client's secret as it is now", async () => {
+  const { admin, provider, connect, remove } = await payments({ auth: { clientId: "callgate", secret: "client" } });
+  await admin.secret("client", "old");
+  await connect();
+  await admin.secret("client", "new");
+  await remove();
+  const proof = `Basic ${btoa("callgate:new")}`;
+  expect(provider.at("/revoke").map(({ authorization }) => authorization)).toEqual([proof, proof]);
+});
+
 test("the receipt says when the provider cannot or will not revoke", async () => {
   const without = await payments();
   delete without.provider.metadata.revocation_endpoint;

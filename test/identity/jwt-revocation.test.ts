@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
+import { connectAgent } from "../support/index.ts";
 import { deskWithIssuer, seconds } from "./issuer.ts";
+import { visitor } from "./oauth.ts";
 
 test.for([
   { name: "a user", target: { user: "alice" } },
@@ -58,4 +60,14 @@ test("a remembered token stops at its expiry, which does not cut a call that is 
   await admin.key();
   upstream.release();
   expect(await running).toSucceed();
+});
+
+test("a link opens no session for a user who is revoked by an email address that was learnt later", async () => {
+  const { mint, admin } = await deskWithIssuer();
+  const open = async () => visitor().step((await admin.ok("POST", "/users/alice/links")).url);
+  expect((await open()).status).toBe(303);
+  await admin.revoke({ user: "alice@example.com", force: true });
+  const agent = await connectAgent(admin.mcpUrl(), await mint({ email: "alice@example.com", email_verified: true }));
+  expect(await agent.toolNames()).toEqual([]);
+  expect((await open()).status).toBe(403);
 });
