@@ -13,6 +13,8 @@ export type Call = Aim & {
   mark: string;
   isolate: Isolate;
   began: Moment;
+  /** When the runtime ended its request. */
+  retired: Moment;
   ended: Moment;
   /** When the last of the upstream's messages was passed on to it. */
   relayed?: Moment;
@@ -25,6 +27,7 @@ export type Manner = { modern: boolean; takes: number; streams: boolean; long: b
 
 /** Past what a Worker sends along with its first question. */
 const PADDING = "x".repeat(1500);
+const WAIT_UNTIL_MS = 30_000;
 const decoder = new TextDecoder();
 
 function requestFor({ server, tool, amount, mark }: Call, key: string, { modern, takes, streams, long }: Manner) {
@@ -38,9 +41,29 @@ function requestFor({ server, tool, amount, mark }: Call, key: string, { modern,
   return new Request(`${ORIGIN}/t/${TENANT}/mcp`, { method: "POST", headers, body });
 }
 
-/** Makes the call, and notes on it what comes back. */
+/** A request lasts until its response is over, and then for as long as `waitUntil` keeps it, up to a limit. */
+function keepRequest(world: World, call: Call) {
+  const request = world.actor;
+  let holds = 1;
+  function retire() {
+    request.dead = true;
+    call.retired = world.moment();
+  }
+  const letGo = () => --holds === 0 && world.after(0, request, () => holds === 0 && retire());
+  const waitUntil = (work: Promise<unknown>) => {
+    holds++;
+    void Promise.resolve(work).finally(letGo);
+  };
+  function release() {
+    letGo();
+    world.after(WAIT_UNTIL_MS, request, retire);
+  }
+  return { ctx: { waitUntil }, release };
+}
+
+/** Makes the call, and notes on it what comes back. The actor must be a request of its own. */
 export async function makeCall(world: World, env: object, call: Call, key: string, manner: Manner) {
-  const ctx = { waitUntil() {} };
+  const { ctx, release } = keepRequest(world, call);
   world.note(`call ${call.mark.slice(31, 35)} begins: ${call.user} ${call.server} ${call.tool} ${call.amount}`);
   function end(outcome: string) {
     if (call.ended !== NEVER) return;
@@ -62,5 +85,7 @@ export async function makeCall(world: World, env: object, call: Call, key: strin
     end("no answer");
   } catch (error: any) {
     end(error.status ? `HTTP ${error.status}` : error.stack);
+  } finally {
+    release();
   }
 }

@@ -18,8 +18,9 @@ const isBefore = (a: Moment, b: Moment) => a.step < b.step;
 const isUngranted = ({ user, server }: Call) => user === "stranger" || server === "vault";
 const mayRefuse = (ban: Ban, call: Call) =>
   ban.covers(call) && isBefore(ban.asked, call.ended) && isBefore(call.began, ban.undone);
-/** A dead Worker's connections close with it. */
-const closedAt = ({ closed }: Sending, { isolate }: Call) => (isBefore(closed, isolate.died) ? closed : isolate.died);
+/** A request's connections close with it, or with its Worker. */
+const closedAt = ({ closed }: Sending, { isolate, retired }: Call) =>
+  [closed, retired, isolate.died].reduce((first, each) => (isBefore(each, first) ? each : first));
 
 const nextCall: Check = function* ({ bans, restarts, calm }, call, sent) {
   for (const ban of bans) {

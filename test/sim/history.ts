@@ -34,7 +34,7 @@ function aimOf(world: World): Aim {
 function mannerOf(world: World): Manner {
   return {
     modern: world.chance(0.5),
-    takes: world.chance(0.08) ? 30_000 : world.upTo(world.pick([3, 40, 400, 3000])),
+    takes: world.chance(0.08) ? 40_000 : world.upTo(world.pick([3, 40, 400, 3000])),
     streams: world.chance(0.25),
     long: world.chance(0.3),
     leavesEarly: world.chance(0.05),
@@ -62,9 +62,9 @@ export async function runHistory(program: Program, base: Base, seed: number, ver
       died: NEVER,
       serveMcp: program.newEndpoint(),
     });
-    world.after(0, isolate, () => {
+    world.after(0, Object.create(isolate), () => {
       const mark = `00-${String(calls.length + 1).padStart(32, "0")}-${"1".repeat(16)}-01`;
-      const call: Call = { ...aim, mark, isolate, began: world.moment(), ended: NEVER };
+      const call: Call = { ...aim, mark, isolate, began: world.moment(), ended: NEVER, retired: NEVER };
       calls.push(call);
       void makeCall(world, cluster.workerEnv, call, base.keys[aim.user]?.key ?? "cgk_unknown", manner);
     });

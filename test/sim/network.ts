@@ -63,6 +63,7 @@ export function tenantBinding(
         instance.serve(method, sent, onAnswer, onFailure);
       });
 
+    if (asker.dead) return promise;
     if (isCutOff()) {
       if (world.chance(0.5)) fail();
       return promise;

@@ -111,7 +111,7 @@ export function hostUpstreams(world: World, faults: Faults, onSend: (sending: Se
       close(signal.reason);
     });
     world.emit(() => {
-      if (sending.aborted) return;
+      if (sending.aborted || actor.dead) return;
       sending.sent = world.moment();
       onSend(sending);
       world.after(world.upTo(3), OUTSIDE, arrive);

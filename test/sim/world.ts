@@ -1,4 +1,6 @@
-/** Whatever runs code: an isolate, an instance of the object, or the world outside. Once it is dead, nothing of it runs. */
+import { AsyncLocalStorage } from "node:async_hooks";
+
+/** Whatever runs code: a Worker's request, an instance of the object, or the world outside. A dead one has no timers or I/O. */
 export type Actor = {
   name: string;
   dead?: boolean;
@@ -15,6 +17,8 @@ export type World = ReturnType<typeof createWorld>;
 export type Moment = { at: number; step: number };
 
 export const OUTSIDE: Actor = { name: "outside" };
+const actors = new AsyncLocalStorage<Actor>();
+
 export const NEVER: Moment = { at: Infinity, step: Infinity };
 
 /** Mulberry32, which is enough to pick faults. */
@@ -37,7 +41,7 @@ export function createDice(seed: number) {
 
 /**
  * A virtual clock and its queue. One task runs at a time, and then every promise that it settled, so
- * `actor` always says whose code is running, and the seed alone decides the order.
+ * the seed alone decides the order.
  */
 export function createWorld(seed: number, start: number) {
   /** The next task is last. */
@@ -47,7 +51,10 @@ export function createWorld(seed: number, start: number) {
     start,
     now: start,
     step: 0,
-    actor: OUTSIDE,
+    /** Whose code is running. */
+    get actor() {
+      return actors.getStore() ?? OUTSIDE;
+    },
     trace: [] as string[],
     /** Errors that the code under test logged or left unhandled. */
     errors: [] as string[],
@@ -73,12 +80,10 @@ export function createWorld(seed: number, start: number) {
         const { at, actor, run } = queue.pop()!;
         if (!run || actor.dead) continue;
         world.now = at;
-        world.actor = actor;
-        run();
+        actors.run(actor, run);
         await new Promise(setImmediate);
       }
       world.now = end;
-      world.actor = OUTSIDE;
     },
   };
   return world;
