@@ -135,7 +135,7 @@ export function holdStream(visit: Visit, hello: Hello, firstSocket: Socket, list
     if (notice.probe) reply.keepAlive();
     if (!notice.digests) return;
     for (const kind of hello.kinds.filter((each) => digests?.[each] !== notice.digests?.[each])) {
-      void opened.promise.then(() => write(notificationFor(listening?.id, listChanged(kind))));
+      void opened.promise.then(() => reply.send(notificationFor(listening?.id, listChanged(kind))));
     }
     digests = notice.digests;
   }
