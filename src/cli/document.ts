@@ -34,6 +34,11 @@ const YAML_ADVICE: Record<string, string> = {
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and put a value that holds ": " in quotes.',
 };
 
+/** Where a number stands for a name, so that each of its digits counts. */
+function isName(path: Path): boolean {
+  return path.includes("vars") || path.includes("claims");
+}
+
 function readJson(text: string): Reading {
   const errors: ParseError[] = [];
   const root = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
@@ -42,7 +47,10 @@ function readJson(text: string): Reading {
     const code = printParseErrorCode(error);
     return [offset, JSON_ADVICE[code] ?? `This is not valid JSON (${code}).`];
   });
-  const walk = ({ type, children = [] }: Node, path: Path): void => {
+  const walk = ({ type, children = [], value: own, offset: start }: Node, path: Path): void => {
+    if (Number.isInteger(own) && !Number.isSafeInteger(own) && isName(path)) {
+      mistakes.push([start, "This number is too long to keep its digits. Put it in quotes."]);
+    }
     const seen = new Set<string | number>();
     children.forEach((child, index) => {
       const [key, value] =
@@ -61,9 +69,8 @@ function readJson(text: string): Reading {
 function misreading({ type, value, source = "" }: Scalar, path: Path): string | undefined {
   if (type !== "PLAIN") return undefined;
   if (/^[“”„‘’]/.test(source)) return CURLY;
-  const isName = path.includes("vars") || path.includes("claims");
   const isAltered = typeof value === "number" && String(value) !== source;
-  return isName && isAltered ? `YAML reads ${source} as ${value}. Put it in quotes.` : undefined;
+  return isName(path) && isAltered ? `YAML reads ${source} as ${value}. Put it in quotes.` : undefined;
 }
 
 function readYaml(text: string): Reading {
