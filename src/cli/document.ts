@@ -128,7 +128,7 @@ export function readDocument(file: string): Document {
   if (text.includes("\0")) throw new Error(`${file} is not UTF-8. Save it with that encoding.`);
   const reading = /\.ya?ml$/i.test(file) ? readYaml(text) : readJson(text);
   // The later ones mostly follow from the first.
-  const [mistake] = reading.mistakes;
+  const [mistake] = reading.mistakes.toSorted(([a], [b]) => a - b);
   if (mistake) throw new Error(`${at(file, text, mistake[0])}: ${mistake[1]}`);
   const value = reading.value();
   if (value === null || value === undefined) throw new Error(`${file} is empty.`);

@@ -101,6 +101,6 @@ export function commandLine({ url, local, remote, state, tenant }: GatewayOption
     remote ? "--remote" : [],
     state === ".callgate" ? [] : ["--state", state],
   ];
-  const prefix = process.env.npm_command === "exec" ? ["npx"] : [];
-  return [...prefix, "callgate", ...words, ...aim.flat()].map(quote).join(" ");
+  const launcher = process.env.CALLGATE_LAUNCHER ?? (process.env.npm_command === "exec" ? "npx" : undefined);
+  return [...(launcher ? [launcher] : []), "callgate", ...words, ...aim.flat()].map(quote).join(" ");
 }

@@ -29,7 +29,12 @@ test("revoke stops the next call, and the commands that it prints work as pasted
 
 test("a revocation that would miss, or that is mistyped, fails and revokes nothing", async () => {
   const { cli, admin } = await desk();
-  const lines = ["revoke desk --user alise", "revoke", "revoke desk --user bob --user alice", "revoke desk --version v9"];
+  const lines = [
+    "revoke desk --user alise",
+    "revoke",
+    "revoke desk --user bob --user alice",
+    "revoke desk --version v9",
+  ];
   const [typo, empty, twice, version] = await Promise.all(lines.map((line) => cli.run(line)));
 
   expect(typo).toMatchObject({ code: 1, stderr: expect.stringMatching(/Nearest: "alice".*--force/) });
@@ -80,7 +85,10 @@ test("an imported token reaches its upstream, and is never printed or written to
   const [gateway, upstream] = await Promise.all([sharedGateway(), startUpstream({ token })]);
   const admin = gateway.tenant();
   const cli = terminal(gateway, admin.name);
-  const servers = { desk: { url: upstream.url, headers: { Authorization: `Bearer ${token}` } }, fs: { command: "npx" } };
+  const servers = {
+    desk: { url: upstream.url, headers: { Authorization: `Bearer ${token}` } },
+    fs: { command: "npx" },
+  };
   cli.write("mcp.json", JSON.stringify({ mcpServers: servers }));
 
   const printed = (await cli.ok("init --from mcp.json")) + (await cli.ok("apply"));
@@ -114,7 +122,10 @@ test("a call waits for approval, with its arguments shown digit for digit", asyn
 
   expect(upstream.calls).toHaveLength(1);
   const explained = await cli.run("explain desk__close_ticket --user bob");
-  expect(explained).toMatchObject({ code: 4, stdout: expect.stringMatching(/approval_required\nRule +approvals\[0\]/) });
+  expect(explained).toMatchObject({
+    code: 4,
+    stdout: expect.stringMatching(/approval_required\nRule +approvals\[0\]/),
+  });
 });
 
 test("the audit is followed without repeats, and its export verifies until it is edited", async () => {
@@ -131,7 +142,10 @@ test("the audit is followed without repeats, and its export verifies until it is
   await cli.ok("audit export -o audit.jsonl");
   expect(await cli.ok(`audit verify audit.jsonl --head ${head}`)).toContain("intact");
   cli.write("audit.jsonl", readFileSync(join(cli.cwd, "audit.jsonl"), "utf8").replace("close_ticket", "open_ticket"));
-  expect(await cli.run("audit verify audit.jsonl")).toMatchObject({ code: 4, stdout: expect.stringContaining("changed") });
+  expect(await cli.run("audit verify audit.jsonl")).toMatchObject({
+    code: 4,
+    stdout: expect.stringContaining("changed"),
+  });
 });
 
 test("a named token revokes across a template's tenants, within its role", async () => {
@@ -153,7 +167,10 @@ test("a named token revokes across a template's tenants, within its role", async
 
 test("text from users and upstreams stays on its line, with no terminal escapes", async () => {
   const noisy = "x\u001b[2J\u009b\u202e\nFORGED";
-  const { cli, agent } = await desk({ caller: { user: noisy }, upstream: { tools: [{ ...tool("a"), description: noisy }] } });
+  const { cli, agent } = await desk({
+    caller: { user: noisy },
+    upstream: { tools: [{ ...tool("a"), description: noisy }] },
+  });
   cli.env.CALLGATE_KEY = agent.key;
 
   const outputs = await Promise.all(["keys", "keys --json", "audit", "tools"].map((line) => cli.ok(line)));
@@ -177,7 +194,10 @@ test("doctor passes a sound gateway, and names a rule in front of it that blocks
   const [sound, blocked] = await Promise.all([cli.json("doctor"), outside.run(`doctor --url ${edge.origin}`)]);
 
   expect(sound.findings.map(({ result }) => result)).toEqual(Array(6).fill("ok"));
-  expect(blocked).toMatchObject({ code: 4, stdout: expect.stringMatching(/stops Claude-User \(403\)\. .*Block AI bots/) });
+  expect(blocked).toMatchObject({
+    code: 4,
+    stdout: expect.stringMatching(/stops Claude-User \(403\)\. .*Block AI bots/),
+  });
 });
 
 test("with a local and a deployed gateway it asks which, and sends a stored token to its own gateway only", async () => {
@@ -191,7 +211,10 @@ test("with a local and a deployed gateway it asks which, and sends a stored toke
   const cli = terminal();
   cli.write("serving.json", JSON.stringify({ url: local.origin, pid: process.pid }));
   cli.write("secrets.json", JSON.stringify({ adminToken: "local", encryptionKey: "" }));
-  cli.write("deployment.json", JSON.stringify({ name: "x", url: deployed.origin, secrets: { CALLGATE_ADMIN_TOKEN: "real" } }));
+  cli.write(
+    "deployment.json",
+    JSON.stringify({ name: "x", url: deployed.origin, secrets: { CALLGATE_ADMIN_TOKEN: "real" } }),
+  );
 
   const aims = ["", " --remote", ` --url ${other.origin}`];
   const [unsaid, , elsewhere] = await Promise.all(aims.map((aim) => cli.run(`tokens --state .${aim}`)));

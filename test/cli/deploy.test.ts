@@ -25,7 +25,11 @@ test("a first deploy makes the database, migrates it and brings the secrets, and
   expect(databases).toEqual(["staging-audit"]);
   expect(kept().secrets).toEqual(secrets);
   expect(statSync(file).mode & 0o077).toBe(0);
-  expect(readdirSync(join(cli.cwd, ".callgate")).toSorted()).toEqual([".gitignore", "deployment.json", "wrangler.json"]);
+  expect(readdirSync(join(cli.cwd, ".callgate")).toSorted()).toEqual([
+    ".gitignore",
+    "deployment.json",
+    "wrangler.json",
+  ]);
   for (const secret of Object.values<string>(secrets)) expect(JSON.stringify([first, seen])).not.toContain(secret);
 
   mend();
@@ -36,7 +40,10 @@ test("a first deploy makes the database, migrates it and brings the secrets, and
 });
 
 test("a deploy that failed is repeated with the secrets that it made, and adds only those that are missing", async () => {
-  const { cli, account, mend, kept } = withAccount({ failAt: "deploy", secrets: { CALLGATE_ENCRYPTION_KEY: "in use" } });
+  const { cli, account, mend, kept } = withAccount({
+    failAt: "deploy",
+    secrets: { CALLGATE_ENCRYPTION_KEY: "in use" },
+  });
   expect(await cli.run("deploy")).toMatchObject({ code: 1, stderr: expect.stringContaining("Cloudflare API failed") });
   const { CALLGATE_ADMIN_TOKEN } = kept().secrets;
   mend();

@@ -9,7 +9,14 @@ const option = (name: string) => (args.includes(name) ? args[args.indexOf(name) 
 const config = JSON.parse(readFileSync(option("--config")!, "utf8"));
 const [database] = config.d1_databases;
 const step = args[0] === "deploy" ? "deploy" : `${args[0]} ${args[1]}`;
-const list = (names: string[]) => console.log(JSON.stringify(names.map((name) => ({ name })), null, 2));
+const list = (names: string[]) =>
+  console.log(
+    JSON.stringify(
+      names.map((name) => ({ name })),
+      null,
+      2,
+    ),
+  );
 
 function fail(message: string): never {
   console.error(`✘ [ERROR] ${message}`);

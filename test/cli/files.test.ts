@@ -26,12 +26,24 @@ test.each([
 });
 
 test.each([
-  ["a.yaml", `${SERVERS}grants:\n  - server: desk\n    tools: [a]`, 'a.yaml:6:5: grants[0].tools: This key is not known here. Did you mean "tool"?'],
-  ["a.yaml", `${SERVERS}grants:\n  - server: dsek`, 'a.yaml:5:5: grants[0].server: "dsek" matches nothing known here. Nearest: "desk"'],
+  [
+    "a.yaml",
+    `${SERVERS}grants:\n  - server: desk\n    tools: [a]`,
+    'a.yaml:6:5: grants[0].tools: This key is not known here. Did you mean "tool"?',
+  ],
+  [
+    "a.yaml",
+    `${SERVERS}grants:\n  - server: dsek`,
+    'a.yaml:5:5: grants[0].server: "dsek" matches nothing known here. Nearest: "desk"',
+  ],
   ["a.yaml", `${SERVERS}grants:\n  - user: alice`, "a.yaml:5:5: grants[0].server: This is missing"],
   ["a.yaml", `${SERVERS}grants:\n  - server: desk\n    user:`, "a.yaml:6:5: grants[0].user: This has no value"],
   ["a.yaml", `${SERVERS}grants:\n  - { server: desk, user: 007 }`, "Put it in quotes"],
-  ["a.yaml", `${SERVERS}grants:\n  - server: desk\n    tool: *_ticket`, "a.yaml:6:11: Put a value that starts with * in quotes"],
+  [
+    "a.yaml",
+    `${SERVERS}grants:\n  - server: desk\n    tool: *_ticket`,
+    "a.yaml:6:11: Put a value that starts with * in quotes",
+  ],
   ["a.yaml", `${SERVERS}grants:\n  - server: desk\n    when: !has(args.x) || true`, "starts with ! in quotes"],
   ["a.yaml", `${SERVERS}approvals:\n  - user: “alice”`, "a.yaml:5:11: These quotes are curly"],
   ["a.yaml", `${SERVERS}servers: {}`, "a.yaml:4:1: This key is given twice"],

@@ -8,12 +8,15 @@ type Options = { cwd?: string; env?: Record<string, string>; input?: string; pro
 
 const MAIN = join(PACKAGE_ROOT, "src/cli/main.ts");
 
-/** Starts the `callgate` command, with none of the developer's own CALLGATE_ variables. `output` grows as it prints. */
+/** Without the developer's own CALLGATE_ variables, which could aim a test at a real gateway. */
+export const userEnvironment = () =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("CALLGATE_")));
+
+/** Starts the `callgate` command. `output` grows as it prints. */
 export function startCommand(args: string[], { cwd, env, input = "", program = MAIN }: Options = {}) {
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("CALLGATE_"));
   const child = spawn(process.execPath, [program, ...args], {
     cwd,
-    env: { ...Object.fromEntries(inherited), ...env },
+    env: { ...userEnvironment(), ...env },
   });
   const output = { stdout: "", stderr: "" };
   child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text));

@@ -62,7 +62,7 @@ function show(events: Event[], { json }: FleetOptions): void {
           [event.server, event.tool ?? event.name].filter(Boolean).join("__") || event.method,
           event.decision,
         ]
-      : [event.by, event.action, event.revocation ?? ""]),
+      : [event.by, event.action, [event.revocation, event.server, event.user].filter(Boolean).join(" ")]),
     event.kind === "call" ? (event.outcome ?? "") : "",
   ]);
   print(json ? events.map((event) => JSON.stringify(event)) : columns(rows));
