@@ -259,6 +259,13 @@ describe("cost", () => {
     ).toBe(true);
   });
 
+  test("ten thousand conditions on a nested field each have an answer", () => {
+    const customer = { ...Object.fromEntries(Array.from({ length: 9 }, (_, n) => [`field_${n}`, n])), id: 7 };
+    const sources = Array.from({ length: 10_000 }, (_, n) => `args.customer.id == ${n}`);
+    const args = readArguments(JSON.stringify({ customer }), () => sources.map((source) => [source, alice]));
+    expect(evaluateCondition(sources[8], args, alice)).toBe(false);
+  });
+
   test("parsing is paid for, so a huge map or list has no answer, and does no harm beside what is read", () => {
     const map = JSON.stringify(Object.fromEntries(Array.from({ length: 50_000 }, (_, n) => [`k${n}`, 1])));
     const json = `{"map":${map},"list":[${"0,".repeat(1_500_000)}0],"n":1}`;

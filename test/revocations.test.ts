@@ -269,7 +269,10 @@ describe("a revocation", () => {
     expect(await agent.call("desk__echo")).toSucceed();
 
     expect(await admin.receipt(made.id)).toMatchObject({
-      ...{ status: "lifted", revision: made.revision, allowedSince: 0, attemptsSince: 3 },
+      status: "lifted",
+      revision: made.revision,
+      allowedSince: 0,
+      attemptsSince: 3,
       agents: [{ ...stale, relistedAt: expect.any(String) }],
     });
   });

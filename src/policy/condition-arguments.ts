@@ -105,7 +105,7 @@ function listAt(document: Document, start: number): List {
   return {
     kind: "list",
     size: children?.length ?? commas + 1,
-    price: PRICES.container + commas / 2,
+    price: PRICES.container + commas,
     at: (index: number): Outcome => valueAt(document, (children ??= childrenOf(document, start))[index]),
   };
 }

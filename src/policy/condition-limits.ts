@@ -12,7 +12,8 @@ export const CONDITION_LIMITS = {
    * that their order cannot matter. A step is about one operator, or 50 ns; no clock is read.
    */
   stepsPerCall: 600_000,
-  /** A condition's own allowance, for each of its characters. It is ample for one that does not loop. */
+  /** A condition's own allowance, and more for each of its characters. It is ample for one that does not loop. */
+  ownSteps: 600,
   stepsPerCharacter: 12,
   /** Steps for reading the keys at the top of the arguments, which all conditions share: about 3,000 keys. */
   topLevelSteps: 100_000,
@@ -22,7 +23,7 @@ export const CONDITION_LIMITS = {
   charactersPerStep: 16,
   /** Digits of a number, and the size of its exponent. A double ends at 308. */
   numberDigits: 400,
-  /** Bytes of an isolate's 128 MB for compiled conditions: about 7,000 ordinary ones. */
+  /** Bytes of an isolate's 128 MB for compiled conditions: about 13,000 that make one comparison. */
   cachedConditionBytes: 20_000_000,
   /** Bytes for compiled regular expressions. */
   cachedPatternBytes: 8_000_000,

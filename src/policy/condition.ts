@@ -124,7 +124,7 @@ function viewCaller({ user, agent, email, groups, scopes }: Caller): Fields {
 const OUT_OF_STEPS = "out of steps";
 
 function allowanceOf(source: string): number {
-  return CONDITION_LIMITS.stepsPerCharacter * source.length;
+  return CONDITION_LIMITS.ownSteps + CONDITION_LIMITS.stepsPerCharacter * source.length;
 }
 
 function attempt(

@@ -118,7 +118,11 @@ export function mapStrings(text: string, path: readonly string[], change: (value
     return value === undefined ? text : JSON.stringify(change(value));
   }
   if (step === "*") {
-    return text.startsWith("[") ? `[${elements(text).map((element) => mapStrings(element, rest, change))}]` : text;
+    return text.startsWith("[")
+      ? `[${elements(text)
+          .map((element) => mapStrings(element, rest, change))
+          .join()}]`
+      : text;
   }
   const fields = members(text);
   const inner = fields.get(step);

@@ -201,8 +201,18 @@ export async function revoke(
   tally(core);
   const id = extras.id ?? randomId("rev");
   const revocation: Revocation = repeated ?? {
-    ...{ id, revision: core.meta.revision + 1, at: isoTime(Date.now()), by, owner, target, status: "active" },
-    ...{ reason, message, expiresAt, issuedBefore, keepListed },
+    id,
+    revision: core.meta.revision + 1,
+    at: isoTime(Date.now()),
+    by,
+    owner,
+    target,
+    status: "active",
+    reason,
+    message,
+    expiresAt,
+    issuedBefore,
+    keepListed,
     inFlight: { finished: 0, cut: 0, unconfirmed: 0 },
     lastAllowedAt: lastAllowedAt(core, ruleOf(id, 0, target, input)),
   };
