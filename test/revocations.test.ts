@@ -1,5 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { LIMITS } from "../src/policy/limits.ts";
 import { payments } from "./connections/provider.ts";
+import { asAgent } from "./pages/support.ts";
 import { connectAgent, startIssuer, startUpstream, supportDesk, tool } from "./support/index.ts";
 
 describe("a running call", () => {
@@ -311,4 +313,18 @@ test("users who are shown the same catalogue share one copy, and a revocation kn
 
   expect(await copies()).toHaveLength(1);
   expect(await (await admin.agent({ user: "bob" })).toolNames()).toContain("stripe__echo");
+});
+
+test("a user who has used up their revocations can still remove a server", async () => {
+  const desk = await supportDesk();
+  const object = desk.gateway.object(desk.admin.name);
+  await object.sql(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${LIMITS.revocationsPerUser})
+    INSERT INTO records SELECT 'revocation', json_array('rev_' || i), 0, json_object('id', 'rev_' || i, 'revision', 1,
+      'owner', 'user', 'status', 'active', 'target', json_object('user', 'alice', 'tool', 't' || i)), NULL FROM n`);
+  await object.reset();
+  const mine = asAgent(desk, desk.agent.key);
+
+  expect((await mine.send("DELETE", "/tools/desk/echo")).status).toBe(429);
+  expect((await mine.send("DELETE", "/connections/desk")).status).toBe(200);
+  expect(await desk.agent.call("desk__echo")).toBeRefused("revoked");
 });

@@ -23,7 +23,7 @@ export const LIMITS = {
   configBytes: 1 * MiB,
   secretLength: 16 * KiB,
   serversPerTenant: 200,
-  /** Revocations in force that one user may own. An operator's are never refused. */
+  /** Revocations in force past which a user can switch off no more tools. No other kind is ever refused. */
   revocationsPerUser: 2000,
   streamsPerCaller: 100,
   /** Resources that one stream may subscribe to. */

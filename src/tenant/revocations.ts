@@ -180,7 +180,7 @@ function checkRoom(core: Core, user: string): void {
   if ((memoryOf(core).owned.get(user) ?? 0) < LIMITS.revocationsPerUser) return;
   throw new Problem(
     429,
-    `A user has at most ${LIMITS.revocationsPerUser} revocations in force. Restore some, or remove whole servers.`,
+    `With ${LIMITS.revocationsPerUser} revocations in force, a user can switch off no more tools. Restore some, or remove whole servers.`,
   );
 }
 
@@ -196,7 +196,8 @@ export async function revoke(
   const target = selectorOf(input);
   const memory = memoryOf(core);
   const repeated = memory.bySameness.get(samenessOf(owner, target, input, extras.id))?.revocation;
-  if (!repeated && author.user !== undefined) checkRoom(core, author.user);
+  // Removing a server or an agent is never refused, or an agent could use up the room and so keep itself.
+  if (!repeated && author.user !== undefined && target.tool !== undefined) checkRoom(core, author.user);
 
   tally(core);
   const id = extras.id ?? randomId("rev");
