@@ -68,7 +68,10 @@ export const callsOf = perTenant((core): Calls => {
       if (decision !== "allowed" || !party || running.has(callId)) continue;
       running.set(callId, revive({ entry, isolate: page.isolate ?? "", party }, false));
     }
-    for (const { id } of page.endings) running.delete(id);
+    for (const { id } of page.endings) {
+      running.delete(id);
+      recent.add(id);
+    }
   }
   return { running, recent: [recent, new Set()], recentSince: Date.now() };
 });
@@ -87,7 +90,10 @@ export function report(call: Running, how: Report, endedBy: number = Infinity): 
 /** Closes a running call's record on `page`. */
 export function end(core: Core, page: Page, call: Running, ending: Ending): void {
   const { id, entry } = call;
-  callsOf(core).running.delete(id);
+  const { running, recent } = callsOf(core);
+  running.delete(id);
+  // A call asks again while it runs, and such an ask can arrive after its outcome.
+  recent[0].add(id);
   if (call.checkpointed) checkpoints.delete(core, [id]);
   page.endings.push({ seq: entry.event.seq, id, server: call.call.server, version: entry.event.version ?? "", ending });
   const how = ending.outcome === "cut" ? "cut" : ending.outcome === "unknown" ? "unconfirmed" : "finished";
