@@ -58,19 +58,19 @@ test("every callgate command in the docs' examples is understood", async () => {
     Array.from(code.matchAll(/(?:^|npx |run |\()callgate ([^<>|)#\n]*)/gm), ([, line]) => line),
   );
   expect(lines.length).toBeGreaterThan(10);
+  const understood: string[] = [];
   for (const line of lines) {
-    let actions = 0;
     const disarm = (command: Command) => {
       command.exitOverride();
       if (command.commands.length > 0) command.commands.forEach(disarm);
-      else command.action(() => void actions++);
+      else command.action(() => void understood.push(line));
     };
     const program = makeProgram();
     disarm(program);
     const words = line.match(/'[^']*'|"[^"]*"|\S+/g)!.map((word) => word.replace(/^(['"])(.*)\1$/, "$2"));
     await program.parseAsync(words, { from: "user" });
-    expect(actions, line).toBe(1);
   }
+  expect(understood).toEqual(lines);
 });
 
 test("the API's page has every request with its role, and its examples run", async () => {

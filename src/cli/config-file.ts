@@ -48,6 +48,7 @@ function knownKeys(): string[] {
 
 function adviceOn({ field, message }: Fault): string | undefined {
   if (/expected string, received (number|boolean)/.test(message)) return "This must be text. Put it in quotes.";
+  if (/expected (number|int), received string/.test(message)) return "This must be a number, with no quotes or unit.";
   if (message.endsWith("received null")) return "This has no value. Give it one, or remove the key.";
   if (message.endsWith("received undefined")) return "This is missing. Add it.";
   if (!message.startsWith("This key is not known")) return undefined;

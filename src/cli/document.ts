@@ -101,9 +101,20 @@ function readYaml(text: string): Reading {
       if (!alias.resolve(document)) mistakes.push([alias.range?.[0] ?? 0, YAML_ADVICE.BAD_ALIAS ?? ""]);
     },
   });
-  const hardSpace = text.search(/(?<=^ *(?:- *)?|^[ \w-]*:|^ *-)\u00a0/m);
-  if (hardSpace >= 0) mistakes.unshift([hardSpace, "This is a no-break space, as from a web page. Use a plain one."]);
   return { value: () => document.toJS(), offsets, mistakes };
+}
+
+/** What copying from a page leaves behind. A parser's complaint about it would point elsewhere. */
+function pastingMistakes(text: string): Mistake[] {
+  const hardSpace = /^[ -]*(?:\w[\w-]*:)?\u00a0/m.exec(text);
+  const found: Mistake[] = [
+    [text.search(/^```/m), "This is a Markdown fence. Remove it, and the one at the other end."],
+    [
+      hardSpace ? hardSpace.index + hardSpace[0].length - 1 : -1,
+      "This is a no-break space, as from a web page. Use a plain one.",
+    ],
+  ];
+  return found.filter(([offset]) => offset >= 0);
 }
 
 function at(file: string, text: string, offset: number): string {
@@ -128,7 +139,7 @@ export function readDocument(file: string): Document {
   if (text.includes("\0")) throw new Error(`${file} is not UTF-8. Save it with that encoding.`);
   const reading = /\.ya?ml$/i.test(file) ? readYaml(text) : readJson(text);
   // The later ones mostly follow from the first.
-  const [mistake] = reading.mistakes.toSorted(([a], [b]) => a - b);
+  const [mistake] = [...pastingMistakes(text), ...reading.mistakes.toSorted(([a], [b]) => a - b)];
   if (mistake) throw new Error(`${at(file, text, mistake[0])}: ${mistake[1]}`);
   const value = reading.value();
   if (value === null || value === undefined) throw new Error(`${file} is empty.`);

@@ -13,7 +13,7 @@ export type Imported = {
   notes: string[];
 };
 
-const strings = z.record(z.string(), z.coerce.string());
+const strings = z.record(z.string(), z.union([z.null().transform(() => ""), z.coerce.string()]));
 
 const entrySchema = z.object({
   type: z.string().optional(),

@@ -2,7 +2,12 @@ import type { z } from "zod";
 
 import type { Routes } from "../api/routes.ts";
 
-type Plain<T> = T extends object ? { [Key in keyof T]: Plain<T[Key]> } : T;
+/** The keys are made anew, or the compiler would write a property's type as its declaration names it. */
+type Plain<T> = T extends readonly unknown[]
+  ? { [Index in keyof T]: Plain<T[Index]> }
+  : T extends object
+    ? { [Key in keyof T as `${Key & string}`]: Plain<T[Key]> }
+    : T;
 
 type ShapeOf<R extends Routes[keyof Routes]> = {
   path: R["path"];

@@ -51,6 +51,8 @@ test.each([
   ["a.yaml", SERVERS.replace("  desk", "\u00a0 desk"), "a.yaml:2:1: This is a no-break space"],
   ["a.yaml", "extends: base\nvars:\n  org: 12345678901234567890", "a.yaml:3:8: YAML reads 12345678901234567890 as"],
   ["a.json", '{ "extends": "base",\n"vars": { "org": 12345678901234567890 } }', "a.json:2:18: This number"],
+  ["a.yaml", SERVERS.replace("url: ", "url:\u00a0"), "a.yaml:3:9: This is a no-break space"],
+  ["a.json", "```json\n{}\n```", "a.json:1:1: This is a Markdown fence"],
   ["a.yaml", "# nothing yet\n", "a.yaml is empty"],
   ["a.yaml", Buffer.from(`\ufeff${SERVERS}`, "utf16le"), "is not UTF-8"],
   ["a.json", '{\n"grants": [],\n"grants": []}', "a.json:3:1: This key is given twice"],
