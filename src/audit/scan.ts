@@ -8,6 +8,8 @@ import { allOf, type Clause, readRows, type StoredRow } from "./read.ts";
 export interface Snapshot {
   /** The id that its rows are under. */
   id: string;
+  /** The name that the fleet's audit shows them under. */
+  name: string;
   tip: Tip;
   anchor: Link;
   /** Whether D1 should hold nothing up to the anchor. */

@@ -66,6 +66,12 @@ async function checkBeyond({ db, snapshot }: Chain, progress: Progress): Promise
   return typeof at !== "string" || at > tip.at || seq > tip.seq ? { kind: "inserted", seq } : undefined;
 }
 
+/** The fleet's audit takes each event's tenant from this row, and leaves the events out if it is gone. */
+async function checkName({ db }: Chain, { snapshot, check }: Progress): Promise<ChainFault | undefined> {
+  const [filed] = await select<[string]>(db, ["SELECT name FROM tenants WHERE id = ?", snapshot.id]);
+  return snapshot.tip.seq === 0 || filed?.[0] === snapshot.name ? undefined : changed(check.first);
+}
+
 /** Checks one page. It gives a fault, null at the end of a sound chain, or undefined if there is more. */
 async function step(chain: Chain, progress: Progress, limit: number): Promise<ChainFault | null | undefined> {
   const { snapshot, check } = progress;
@@ -80,7 +86,9 @@ async function step(chain: Chain, progress: Progress, limit: number): Promise<Ch
     progress.after = { at: row.at, seq: row.seq };
   }
   if (more) return undefined;
-  return checkEnd(check, snapshot.tip) ?? (await checkBeyond(chain, progress)) ?? null;
+  return (
+    checkEnd(check, snapshot.tip) ?? (await checkBeyond(chain, progress)) ?? (await checkName(chain, progress)) ?? null
+  );
 }
 
 /** Goes on with a verification, or begins one, for about `limit` events, or fewer if they are long. */

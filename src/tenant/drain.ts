@@ -114,7 +114,7 @@ async function flushAudit(core: Core): Promise<string> {
 
 /** The chain's ends, once D1 has every event so far. */
 async function auditSnapshot(core: Core): Promise<Snapshot> {
-  return { id: await flushAudit(core), ...chainState(core) };
+  return { id: await flushAudit(core), name: core.meta.name, ...chainState(core) };
 }
 
 export const auditOperations = { flushAudit, auditSnapshot, keepProgress, keptProgress, auditStatus, metrics };

@@ -160,3 +160,14 @@ test("however calls, endings and writes interleave, the chain verifies, and not 
   );
   await fc.assert(property, { seed: 6, numRuns: 200 });
 });
+
+test("verification finds a tenant that was renamed or hidden in the fleet's audit", async () => {
+  const { gateway, admin } = await supportDesk();
+  const id = await idOf(gateway, admin);
+  expect(await verify(admin)).toMatchObject({ intact: true });
+
+  for (const edit of ["UPDATE tenants SET name = 'other'", "DELETE FROM tenants"]) {
+    await gateway.d1(`${edit} WHERE id = ?`, id);
+    expect(await verify(admin), edit).toMatchObject({ intact: false, fault: { kind: "changed", seq: 1 } });
+  }
+});
