@@ -7,7 +7,14 @@ import type { TenantRemote } from "../tenant/remote.ts";
 import type { Viewer } from "../tenant/viewer.ts";
 
 function withoutOthers(user: string, event: AuditEvent): AuditEvent {
-  return event.kind === "call" ? event : { ...event, by: actorFor(user, event.by), details: undefined };
+  if (event.kind === "change") return { ...event, by: actorFor(user, event.by), details: undefined };
+  // Only a server that exists has a version, and one without a grant must look like one that does not.
+  return event.decision === "unknown_tool" ? { ...event, version: undefined } : event;
+}
+
+/** The revocation that an event makes or ends. */
+function revocationOf(event: AuditEvent): string | undefined {
+  return event.kind === "change" && event.action.startsWith("revocation.") ? event.revocation : undefined;
 }
 
 /** The viewer's own events. A filter that names someone else matches none. */
@@ -17,5 +24,8 @@ export async function ownEvents(env: Env, tenant: TenantRemote, viewer: Viewer, 
   if ((query.user ?? user) !== user || (query.agent !== undefined && query.agent !== agent))
     return { events: [], next: null };
   const { events, next } = await queryEvents(env.AUDIT, await tenant.flushAudit(), { ...query, user, agent });
-  return { events: events.map((event) => withoutOthers(user, event)), next };
+  const ids = [...new Set(events.flatMap((event) => revocationOf(event) ?? []))];
+  const withheld = new Set<string | undefined>(ids.length === 0 ? [] : await tenant.withheldRevocations(viewer, ids));
+  const shown = events.filter((event) => !withheld.has(revocationOf(event)));
+  return { events: shown.map((event) => withoutOthers(user, event)), next };
 }

@@ -159,3 +159,12 @@ export function getOwnReceipt(core: Core, viewer: Viewer, id: string): OwnReceip
   if (!revocation || !target) throw new Problem(404, "There is no such revocation among yours.");
   return narrow(core, sight, revocation, target);
 }
+
+/** Those of these revocations whose receipts the viewer is not shown. */
+export function withheldRevocations(core: Core, viewer: Viewer, ids: string[]): string[] {
+  const sight = sightOf(core, viewer);
+  return ids.filter((id) => {
+    const revocation = findRevocation(core, id);
+    return !revocation || !shownTarget(sight, revocation);
+  });
+}

@@ -8,7 +8,7 @@ import type { Committed } from "./commit.ts";
 import { type ConnectionInfo, listConnections, removeConnection, restoreConnection } from "./connections.ts";
 import type { Core } from "./core.ts";
 import { listOwnAgents } from "./own-agents.ts";
-import { getOwnReceipt, listOwnReceipts, type OwnReceipt } from "./own-receipts.ts";
+import { actorFor, getOwnReceipt, listOwnReceipts, type OwnReceipt, withheldRevocations } from "./own-receipts.ts";
 import { listOwnTools } from "./own-tools.ts";
 import { type Author, lift, revoke } from "./revocations.ts";
 import { agentViewer, callersOf, isOwn, type Viewer } from "./viewer.ts";
@@ -76,18 +76,23 @@ async function liftOwn(core: Core, viewer: Viewer, id: string): Promise<OwnRecei
   return { ...getOwnReceipt(core, viewer, id), ...committed };
 }
 
+/** A person may know which approver decided. Nobody is told an operator's name. */
+function shownApproval<Approval extends ApprovalView>({ caller, isPerson }: Viewer, approval: Approval): Approval {
+  const { decidedBy: by, canDecide } = approval;
+  const isNamed = by === undefined || (isPerson && by.startsWith("user:"));
+  return { ...approval, decidedBy: isNamed ? by : actorFor(caller.user, by), canDecide: isPerson && canDecide };
+}
+
 /** An agent sees the requests that it made, and none that its user is merely asked to decide. */
 function listOwnApprovals(core: Core, viewer: Viewer): ApprovalView[] {
-  const approvals = listApprovals(core, viewer.caller);
-  return viewer.isPerson
-    ? approvals
-    : approvals.filter((each) => isOwn(viewer, each)).map((each) => ({ ...each, canDecide: false }));
+  return listApprovals(core, viewer.caller)
+    .filter((each) => viewer.isPerson || isOwn(viewer, each))
+    .map((each) => shownApproval(viewer, each));
 }
 
 function getOwnApproval(core: Core, viewer: Viewer, id: string): ApprovalView {
   const approval = getApproval(core, id, viewer.caller);
-  if (viewer.isPerson) return approval;
-  if (isOwn(viewer, approval)) return { ...approval, canDecide: false };
+  if (viewer.isPerson || isOwn(viewer, approval)) return shownApproval(viewer, approval);
   throw new Problem(404, "There is no such approval. It may have expired.");
 }
 
@@ -114,6 +119,7 @@ export const selfServiceOperations = {
   removeOwnAgent,
   listOwnReceipts,
   getOwnReceipt,
+  withheldRevocations,
   liftOwn,
   listOwnApprovals,
   getOwnApproval,
