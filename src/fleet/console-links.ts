@@ -1,6 +1,8 @@
+// What the Fleet object keeps of signing in to the console and out of it.
+
 import { isoTime } from "../policy/fields.ts";
 import { PAGE_TIMES } from "../policy/page-limits.ts";
-import { type Core, ringBy } from "../tenant/core.ts";
+import { type Core, fence, ringBy } from "../tenant/core.ts";
 import { table } from "../tenant/store.ts";
 
 /** By the link's SHA-256. Each is sealed to the link itself, so what is stored opens nothing. */
@@ -19,4 +21,17 @@ function takeConsoleLink(core: Core, digest: string): string | undefined {
   return sealed;
 }
 
-export const consoleLinkOperations = { keepConsoleLink, takeConsoleLink };
+/** The ids of the sessions that were signed out of, each until its cookie would have run out anyway. */
+const closed = table<true>("closed-console-session");
+
+function closeConsoleSession(core: Core, id: string, expiresAt: number): void {
+  closed.put(core, [id], true, expiresAt);
+  ringBy(core, expiresAt);
+}
+
+function isConsoleSessionClosed(core: Core, id: string): boolean {
+  fence(core);
+  return closed.get(core, [id]) ?? false;
+}
+
+export const consoleLinkOperations = { keepConsoleLink, takeConsoleLink, closeConsoleSession, isConsoleSessionClosed };

@@ -42,7 +42,7 @@ signInRoutes.get(SIGN_IN, async (c) => {
     return signInPage(c, { returnTo }, undone && "Your session had ended, so nothing was changed.");
   // A link checker asks with HEAD, and must not use the link up.
   const spent = c.req.method === "GET" ? await spendConsoleLink(c.env, link) : undefined;
-  if (spent?.token) openConsoleSession(c, spent.token);
+  if (spent?.token) await openConsoleSession(c, spent.token);
   if (spent ?? (await consoleOperator(c))) return c.redirect(baseOf(spent?.tenant), 303);
   return signInPage(c, {}, "This link has been used or has expired.");
 });
@@ -51,12 +51,12 @@ signInRoutes.post(SIGN_IN, async (c) => {
   const { token = "", returnTo = "" } = await readForm(c.req.raw);
   if (!(await operatorOf(c.env, token)))
     return signInPage(c, { returnTo }, "That token is not valid. It may have been deleted, or have expired.");
-  openConsoleSession(c, token);
+  await openConsoleSession(c, token);
   return c.redirect(CONSOLE_PAGE.test(returnTo) ? returnTo : CONSOLE, 303);
 });
 
-signInRoutes.post(`${CONSOLE}/sign-out`, (c) => {
+signInRoutes.post(`${CONSOLE}/sign-out`, async (c) => {
   requireSameOrigin(c.req.raw);
-  closeConsoleSession(c);
+  await closeConsoleSession(c);
   return c.redirect(SIGN_IN, 303);
 });
