@@ -1,10 +1,11 @@
 import { z } from "zod";
-import { callSeries } from "../audit/series.ts";
+import { filteredSeries } from "../audit/filtered-series.ts";
 import type { Env } from "../env.ts";
 import { fleetOf } from "../fleet/remote.ts";
 import { bearerToken } from "../identity/credential.ts";
 import { randomId, seal, unseal } from "../identity/seal.ts";
 import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
+import { auditFilterShape } from "../policy/audit-query.ts";
 import { sha256 } from "../policy/digest.ts";
 import { nameField } from "../policy/fields.ts";
 import { route, TENANT_PATH as T } from "./route.ts";
@@ -13,6 +14,8 @@ interface ConsoleLink {
   token?: string;
   tenant?: string;
 }
+
+const { kind: _kind, ...callFilterShape } = auditFilterShape;
 
 const LINK = /^cgl_[\da-f]{64}$/;
 
@@ -44,13 +47,14 @@ export const consoleRoutes = {
     role: "read",
     summary: "Count the allowed and the refused calls in each of the latest spans of time, oldest first.",
     query: z.strictObject({
+      ...callFilterShape,
       seconds: z.coerce.number().int().min(1).max(86_400).default(60).describe("The length of one span."),
       spans: z.coerce.number().int().min(1).max(AUDIT_LIMITS.seriesBuckets).default(60),
     }),
-    async handle({ env, tenant, query: { seconds, spans: buckets } }) {
+    async handle({ env, tenant, query: { seconds, spans: buckets, ...filter } }) {
       const bucketMs = seconds * 1000;
       const since = (Math.floor(Date.now() / bucketMs) + 1 - buckets) * bucketMs;
-      return { series: await callSeries(env.AUDIT, await tenant.flushAudit(), { since, bucketMs, buckets }) };
+      return filteredSeries(env.AUDIT, await tenant.flushAudit(), { since, bucketMs, buckets }, filter);
     },
   }),
 };

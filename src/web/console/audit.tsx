@@ -1,5 +1,5 @@
 import type { Child } from "hono/jsx";
-import type { SeriesPoint } from "../../audit/series.ts";
+import type { Series } from "../../audit/filtered-series.ts";
 import type { AuditEvent } from "../../policy/events.ts";
 import { Problem } from "../../policy/problem.ts";
 import { REFUSAL_CODES } from "../../policy/refusals.ts";
@@ -20,14 +20,16 @@ const SERIES: Record<string, Record<string, string>> = {
   week: { seconds: "10800", spans: "56" },
 };
 
-function Chart({ series }: { series: SeriesPoint[] }): Child {
+function Chart({ series, partial, isFiltered }: Series & { isFiltered: boolean }): Child {
   const total = (kind: "allowed" | "refused"): string =>
     series.reduce((sum, point) => sum + point[kind], 0).toLocaleString("en");
   const top = Math.max(1, ...series.map(({ allowed, refused }) => allowed + refused));
   return (
     <figure class="card">
       <figcaption class="row small">
-        <b class="grow">All of this tenant's calls</b>
+        <b class="grow">
+          {partial ? "The newest of the calls that match" : isFiltered ? "Calls that match" : "All calls"}
+        </b>
         <span class="row">
           <span class="key">{total("allowed")} allowed</span>
           <span class="key refused">{total("refused")} refused</span>
@@ -104,16 +106,18 @@ function eventCells(event: AuditEvent & { tenant?: string }, here: string): Chil
 
 export async function auditPage({ ask, tenant, base, form, show }: Desk): Promise<Response> {
   const { chart = "", ...filter } = form;
+  const { cursor: _cursor, limit: _limit, ...selection } = filter;
+  const { kind, ...calls } = selection;
+  const span = Object.hasOwn(SERIES, chart) ? SERIES[chart] : {};
   const [page, counted] = await Promise.all([
     orMistake(
       unlessUnavailable(ask(tenant === undefined ? "fleetAudit" : "audit", { query: { limit: "50", ...filter } })),
     ),
-    tenant === undefined
+    tenant === undefined || kind === "change"
       ? undefined
-      : unlessUnavailable(ask("auditSeries", { query: Object.hasOwn(SERIES, chart) ? SERIES[chart] : {} })),
+      : orMistake(unlessUnavailable(ask("auditSeries", { query: { ...calls, ...span } }))),
   ]);
   const path = `${base}/audit`;
-  const { cursor: _cursor, limit: _limit, ...selection } = filter;
   const aside = (
     <>
       <label class="check">
@@ -134,7 +138,6 @@ export async function auditPage({ ask, tenant, base, form, show }: Desk): Promis
         hint="Every call and change, as it happens. Choose a user, agent or tool to preview revoking it."
         aside={aside}
       />
-      {tenant !== undefined && <Live id="chart">{counted && <Chart series={counted.series} />}</Live>}
       <form class="fields filters" action={path}>
         <Field label="User" name="user" values={form} />
         <Field label="Agent" name="agent" values={form} />
@@ -145,6 +148,13 @@ export async function auditPage({ ask, tenant, base, form, show }: Desk): Promis
         {tenant !== undefined && <Field label="Chart" name="chart" values={form} options={SPANS} />}
         <button>Filter</button>
       </form>
+      {tenant !== undefined && kind !== "change" && (
+        <Live id="chart">
+          {counted && !(counted instanceof Problem) && (
+            <Chart {...counted} isFiltered={Object.keys(calls).length > 0} />
+          )}
+        </Live>
+      )}
       <Live id="events">
         {page === undefined ? (
           <AuditUnavailable />
