@@ -14,9 +14,13 @@ export function requireSameOrigin(request: Request): void {
   throw new Problem(403, "This request came from another site, so nothing was done. Open the page and try from there.");
 }
 
+/** Marks names that a page supplied and nobody typed. White space around them is part of them. */
+export const EXACT = "exact";
+
 export function fieldsOf(params: URLSearchParams): Form {
-  const trimmed = [...params].map(([name, value]): [string, string] => [name, value.trim()]);
-  return Object.fromEntries(trimmed.filter(([, value]) => value !== ""));
+  const isExact = params.has(EXACT);
+  const fields = [...params].map(([name, value]): [string, string] => [name, isExact ? value : value.trim()]);
+  return Object.fromEntries(fields.filter(([, value]) => value !== ""));
 }
 
 /** The only way to a posted form's fields, so that the check of its origin cannot be left out. */

@@ -178,3 +178,75 @@ test("a fleet revocation is made, read and lifted from the console", async () =>
   await operator.form(`${receipt}/lift`);
   expect(await desk.agent.call("desk__echo")).toSucceed();
 });
+
+test("signing out ends the session for a copy of its cookie too, and no other session", async () => {
+  const desk = await supportDesk();
+  const T = `/t/${desk.admin.name}`;
+  // These clients go on sending the cookie that they began with.
+  const [leaver, replaced, other] = [await asOperator(desk), await asOperator(desk), await asOperator(desk)];
+  expect((await leaver.get(T)).status).toBe(200);
+
+  await leaver.form("/sign-out");
+  await replaced.form("/sign-in", { token: desk.gateway.token });
+
+  for (const copy of [leaver, replaced]) {
+    expect((await copy.form(`${T}/revoke`, { server: "desk" })).headers.get("location")).toMatch(/^\/console\/sign-in/);
+  }
+  expect(await desk.agent.call("desk__echo")).toSucceed();
+  expect((await other.get(T)).status).toBe(200);
+});
+
+test("the chart counts the calls that the filters select", async () => {
+  const desk = await supportDesk();
+  const { admin, agent } = desk;
+  const bob = await admin.agent({ user: "bob" });
+  for (const each of [agent, agent, bob]) await each.call("desk__echo");
+  await bob.call("desk__nothing");
+  const operator = await asOperator(desk);
+  const counts = async (query: string) =>
+    />(\d+) allowed<.*?>(\d+) refused</.exec((await operator.get(`/t/${admin.name}/audit?${query}`)).text)?.slice(1);
+
+  expect(await counts("")).toEqual(["3", "1"]);
+  expect(await counts("user=bob")).toEqual(["1", "1"]);
+  expect(await counts("user=bob&tool=echo&chart=week")).toEqual(["1", "0"]);
+  expect(await counts("agent=support-bot&server=desk")).toEqual(["2", "0"]);
+  expect(await counts("decision=refused")).toEqual(["0", "1"]);
+  expect(await counts("until=2020-01-01")).toEqual(["0", "0"]);
+  expect(await counts("kind=change")).toBeUndefined();
+  expect((await operator.get(`/t/${admin.name}/audit?decision=maybe`)).text).toContain('role="alert">decision:');
+});
+
+test("the kill switch revokes the name that was clicked, white space and all", async () => {
+  const desk = await supportDesk();
+  const { admin, agent } = desk;
+  const lookalike = await admin.agent({ agent: "support-bot " });
+  for (const each of [agent, lookalike]) expect(await each.call("desk__echo")).toSucceed();
+  const operator = await asOperator(desk);
+  const T = `/t/${admin.name}`;
+
+  const link = /href="\/console([^"]+agent=support-bot\+[^"]*)"/.exec((await operator.get(`${T}/keys`)).text)![1]!;
+  const preview = (await operator.get(link.replaceAll("&amp;", "&"))).text;
+  const fields = Array.from(preview.matchAll(/type="hidden" name="(\w+)" value="([^"]*)"/g), (found) => found.slice(1));
+  await operator.form(`${T}/revoke`, Object.fromEntries(fields));
+
+  expect(await lookalike.call("desk__echo")).toBeRefused("revoked");
+  expect(await agent.call("desk__echo")).toSucceed();
+});
+
+test("a duration that is not on the form revokes nothing", async () => {
+  const desk = await supportDesk();
+  const operator = await asOperator(desk);
+
+  for (const span of ["5m", "constructor"]) {
+    expect((await operator.form(`/t/${desk.admin.name}/revoke`, { server: "desk", span })).status).toBe(422);
+  }
+  expect(await desk.agent.call("desk__echo")).toSucceed();
+});
+
+test("a role that cannot change tokens is offered no button for it", async () => {
+  const desk = await supportDesk();
+  const reader = await asOperator(desk, (await namedToken(desk, "read")).token);
+
+  expect((await (await asOperator(desk)).get("/tokens")).text).toMatch(/Make token[^]*>Delete</);
+  expect((await reader.get("/tokens")).text).not.toMatch(/Make token|>Delete</);
+});

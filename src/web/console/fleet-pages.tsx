@@ -85,7 +85,10 @@ const ROLE_OPTIONS = {
   admin: "admin: also give it",
 };
 
-export async function tokensPage({ ask, form, show }: Desk, made?: Answer<"createToken"> | Problem): Promise<Response> {
+export async function tokensPage(
+  { ask, may, form, show }: Desk,
+  made?: Answer<"createToken"> | Problem,
+): Promise<Response> {
   const { tokens } = await ask("listTokens");
   const values = made instanceof Problem ? form : {};
   const rows = tokens.map(({ id, name, role, tenant, createdAt, expiresAt }) => [
@@ -100,14 +103,16 @@ export async function tokensPage({ ask, form, show }: Desk, made?: Answer<"creat
         </p>
       )}
     </>,
-    <Post
-      to={`${CONSOLE}/tokens/${id}/delete`}
-      look="danger"
-      about={name}
-      confirm={`Delete the token ${name} for good?`}
-    >
-      Delete
-    </Post>,
+    may("deleteToken") && (
+      <Post
+        to={`${CONSOLE}/tokens/${id}/delete`}
+        look="danger"
+        about={name}
+        confirm={`Delete the token ${name} for good?`}
+      >
+        Delete
+      </Post>
+    ),
   ]);
   return show(
     "Tokens",
@@ -121,19 +126,21 @@ export async function tokensPage({ ask, form, show }: Desk, made?: Answer<"creat
           <pre>{made.token}</pre>
         </div>
       )}
-      <Section title="Make a token">
-        <form class="card" method="post" action={`${CONSOLE}/tokens`}>
-          <Mistake of={made} />
-          <div class="fields roomy">
-            <Field label="Name" name="name" values={values} required />
-            <Field label="Role" name="role" values={values} options={ROLE_OPTIONS} />
-            <Field label="Tenant" hint="blank for all" name="tenant" values={values} />
-          </div>
-          <div class="actions">
-            <button class="primary">Make token</button>
-          </div>
-        </form>
-      </Section>
+      {may("createToken") && (
+        <Section title="Make a token">
+          <form class="card" method="post" action={`${CONSOLE}/tokens`}>
+            <Mistake of={made} />
+            <div class="fields roomy">
+              <Field label="Name" name="name" values={values} required />
+              <Field label="Role" name="role" values={values} options={ROLE_OPTIONS} />
+              <Field label="Tenant" hint="blank for all" name="tenant" values={values} />
+            </div>
+            <div class="actions">
+              <button class="primary">Make token</button>
+            </div>
+          </form>
+        </Section>
+      )}
       <Table columns={["Name", "Role", "Tenant", "Made", ""]} rows={rows} empty="There are no named tokens yet." />
     </>,
     statusOf(made),

@@ -1,8 +1,8 @@
 import type { Child } from "hono/jsx";
 import { isoTime } from "../../policy/fields.ts";
-import { Problem } from "../../policy/problem.ts";
+import { invalid, Problem } from "../../policy/problem.ts";
 import { selectorShape } from "../../policy/selector.ts";
-import type { Form } from "../forms.ts";
+import { EXACT, type Form } from "../forms.ts";
 import { Check, Facts, Field, Heading, Hidden, Section, withQuery } from "../parts.tsx";
 import { Target } from "../receipt.tsx";
 import { Name, Time } from "../text.tsx";
@@ -14,6 +14,12 @@ const FIELDS = Object.keys(selectorShape);
 const SPANS = { "": "Until it is lifted", "15m": "For 15 minutes", "60m": "For an hour", "1440m": "For a day" };
 /** Tools, callers or tenants that a preview names. */
 const NAMED = 12;
+
+/** Trimmed, "alice " would revoke alice and miss the one who was meant. */
+function previewUrl(base: string, target: Form): string {
+  const isPadded = Object.values(target).some((name) => name !== name?.trim());
+  return withQuery(`${base}/revoke`, { ...target, [EXACT]: isPadded ? "1" : undefined });
+}
 
 /** The first click of two: it leads to the preview. */
 export function RevokeButton({
@@ -28,7 +34,7 @@ export function RevokeButton({
   return (
     <a
       class="button danger"
-      href={withQuery(`${base}/revoke`, target)}
+      href={previewUrl(base, target)}
       aria-label={`${children} ${Object.values(target).join(" ")}`}
     >
       {children}…
@@ -39,7 +45,7 @@ export function RevokeButton({
 /** A name that leads to the preview of revoking what it names. */
 export function Revocable({ base, target, children }: { base: string; target: Form; children: Child }): Child {
   return (
-    <a class="quiet" href={withQuery(`${base}/revoke`, target)} title="Preview revoking this">
+    <a class="quiet" href={previewUrl(base, target)} title="Preview revoking this">
       {children}
     </a>
   );
@@ -116,9 +122,8 @@ function Confirmation({ desk, preview }: { desk: Desk; preview: Preview }): Chil
       </p>
       {may(tenant === undefined ? "revokeFleet" : "revoke") ? (
         <form class="stack" method="post" action={`${base}/revoke`}>
-          <Hidden fields={aimOf(form)} />
+          <Hidden fields={{ ...aimOf(form), [EXACT]: form[EXACT] }} />
           <div class="fields roomy">
-            {" "}
             <Field label="Reason" hint="for operators" name="reason" values={form} />
             <Field label="Message" hint="for users and agents" name="message" values={form} />
             <Field label="How long" name="span" values={form} options={SPANS} />
@@ -134,10 +139,13 @@ function Confirmation({ desk, preview }: { desk: Desk; preview: Preview }): Chil
   );
 }
 
-function askToRevoke({ ask, tenant, form }: Desk, dryRun?: "1"): Promise<Answer<"revoke" | "revokeFleet"> | Problem> {
+async function askToRevoke(
+  { ask, tenant, form }: Desk,
+  dryRun?: "1",
+): Promise<Answer<"revoke" | "revokeFleet"> | Problem> {
   const { reason, message, span, force, all } = form;
-  const minutes = Number.parseInt(span ?? "", 10);
-  const expiresAt = span !== undefined && span in SPANS ? isoTime(Date.now() + minutes * 60_000) : undefined;
+  if (!Object.hasOwn(SPANS, span ?? "")) return invalid([{ field: "span", message: "Choose how long from the list." }]);
+  const expiresAt = span === undefined ? undefined : isoTime(Date.now() + Number.parseInt(span, 10) * 60_000);
   const body = { ...aimOf(form), reason, message, expiresAt, force: force !== undefined, all: all !== undefined };
   return orMistake(ask(tenant === undefined ? "revokeFleet" : "revoke", { query: { dryRun }, body }));
 }
