@@ -3,7 +3,7 @@ import type { DevOptions } from "./commands/dev.ts";
 import { DEMO_MCP, DEMO_TENANT, prepareDemoTenant } from "./demo-tenant.ts";
 import { startDemoUpstream } from "./demo-upstream.ts";
 import { openLocalGateway } from "./local-gateway.ts";
-import { servingFile } from "./state-files.ts";
+import { localSecretsFile, servingFile } from "./state-files.ts";
 import type { Gateway } from "./target.ts";
 
 /** Returns once the gateway serves, which it then does until the process is told to stop. */
@@ -25,7 +25,8 @@ export async function serveLocally({ port, state, demo, verbose }: DevOptions): 
   process.once("exit", () => rmSync(servingFile.path(state), { force: true }));
 
   // A token from the environment may be a real one, and this output may be a log.
-  const shownToken = process.env.CALLGATE_ADMIN_TOKEN ? "$CALLGATE_ADMIN_TOKEN" : token;
+  const generated = demo ? token : `in ${localSecretsFile.path(state)}`;
+  const shownToken = process.env.CALLGATE_ADMIN_TOKEN ? "$CALLGATE_ADMIN_TOKEN" : generated;
   const consoleLine = await linkLine("Console", gateway.admin.consoleLink());
   console.log(`
 Callgate is serving at ${url}
@@ -63,5 +64,5 @@ Revoke her access, then make the same call again:
 Read the audit:
   curl '${url}${tenantPath}/audit?user=alice' ${asAdmin}
 
-A revocation outlasts a restart. To lift it, send DELETE to ${tenantPath}/revocations/<id>.`;
+A revocation outlasts a restart. \`callgate restore <id>\` lifts it.`;
 }

@@ -32,13 +32,13 @@ async function connect(client: Client | undefined, options: Options): Promise<vo
   const url = await mcpUrl(options, server);
   const name = server ?? "callgate";
   const settings = settingsFor(name, url, signIn);
-  const add = ["claude", "mcp", "add", "--transport", "http", name, url].map(quote).join(" ");
+  const add = ["claude", "mcp", "add", "--scope", "project", "--transport", "http", name, url].map(quote).join(" ");
   const all = (Object.keys(PLACES) as Client[]).flatMap((each) => [
     `${PLACES[each]}:`,
     ...indent(jsonLines(settings[each])),
     "",
   ]);
-  const header = signIn ? "" : ' --header "Authorization: Bearer $CALLGATE_KEY"';
+  const header = signIn ? "" : " --header 'Authorization: Bearer ${CALLGATE_KEY}'";
   if (client) report(options, settings[client], jsonLines(settings[client]));
   else report(options, { url, ...settings }, [...all, "Or for Claude Code, in one command:", `  ${add}${header}`]);
   if (signIn || process.env.CALLGATE_KEY) return;
