@@ -89,8 +89,12 @@ async function follow(read: Reader, filter: Filter, known: Event | undefined, op
 async function list(options: ReadOptions): Promise<void> {
   const { admin } = openGateway(options);
   const tenant = await tenantOf(options);
-  const page = (query: Query): Promise<{ events: Event[]; next: string | null }> =>
-    tenant === undefined ? admin.fleetAudit({ query }) : admin.audit({ tenant, query });
+  async function page(query: Query): Promise<{ events: Event[]; next: string | null }> {
+    if (tenant !== undefined) return admin.audit({ tenant, query });
+    const answer = await admin.fleetAudit({ query });
+    if (answer.behind > 0) note([`The newest events of ${count(answer.behind, "tenant")} may be missing.`]);
+    return answer;
+  }
   const read: Reader = (query) =>
     everyItem(
       (cursor) => page({ ...query, cursor }),
