@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { checkCondition, evaluateCondition, readArguments, readsArguments } from "../src/policy/condition.ts";
+import { checkCondition, evaluateCondition, readArguments, readsArguments } from "../src/policy/condition/condition.ts";
 
 const alice = { user: "alice", email: "alice@example.com", groups: ["support"], scopes: ["read"] };
 const seeded = { seed: 4, numRuns: 300 };

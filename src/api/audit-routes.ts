@@ -6,10 +6,10 @@ import { type Chain, type Verification, verifyChain } from "../audit/verify.ts";
 import type { Env } from "../env.ts";
 import { fleetOf } from "../fleet/remote.ts";
 import { survey } from "../fleet/survey.ts";
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
 import { auditFilterShape, auditQuerySchema } from "../policy/audit-query.ts";
 import { textField } from "../policy/fields.ts";
-import type { auditOperations } from "../tenant/drain.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
+import type { auditOperations } from "../tenant/record/drain.ts";
 import { type Remote, tenantOf } from "../tenant/remote.ts";
 import { route, TENANT_PATH as T } from "./route.ts";
 

@@ -1,5 +1,5 @@
 import type { Context } from "hono";
-import type { Offer } from "../tenant/connect-flow.ts";
+import type { Offer } from "../tenant/connections/connect-flow.ts";
 import { page } from "../web/layout.tsx";
 import { Text } from "../web/text.tsx";
 

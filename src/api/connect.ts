@@ -1,12 +1,12 @@
 import { seal, unseal } from "../identity/seal.ts";
 import { openSession, personOf, sessionToken, signIn } from "../login/session.ts";
 import { ifTenantExists, type LoginContext } from "../login/tenant.ts";
-import { CONNECTION_TIMES } from "../policy/connection-limits.ts";
 import { TENANT_NAME } from "../policy/fields.ts";
+import { CONNECTION_TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
-import type { Intent } from "../tenant/connect-flow.ts";
+import type { Intent } from "../tenant/connections/connect-flow.ts";
 import { tenantOf } from "../tenant/remote.ts";
-import { CALLBACK_PATH, CLIENT_DOCUMENT_PATH, clientMetadata } from "../upstream/oauth-authorize.ts";
+import { CALLBACK_PATH, CLIENT_DOCUMENT_PATH, clientMetadata } from "../upstream/oauth/authorize.ts";
 import { requireSameOrigin } from "../web/forms.ts";
 import { errorPage, messagePage, pageRouter } from "../web/layout.tsx";
 import { confirmPage } from "./connect-page.tsx";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { callerShape, nameField, textField, urlField } from "../policy/fields.ts";
 import { parseInput } from "../policy/problem.ts";
-import type { Link } from "../tenant/links.ts";
+import type { Link } from "../tenant/callers/links.ts";
 import { route, type RouteRequest, TENANT_PATH } from "./route.ts";
 
 const USER = `${TENANT_PATH}/users/:user` as const;

@@ -4,10 +4,10 @@ import type { Env } from "../env.ts";
 import { fleetOf } from "../fleet/remote.ts";
 import { bearerToken } from "../identity/credential.ts";
 import { randomId, seal, unseal } from "../identity/seal.ts";
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
 import { auditFilterShape } from "../policy/audit-query.ts";
 import { sha256 } from "../policy/digest.ts";
 import { nameField } from "../policy/fields.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
 import { route, TENANT_PATH as T } from "./route.ts";
 
 interface ConsoleLink {

@@ -6,7 +6,7 @@ import { personOf } from "../login/session.ts";
 import { auditQuerySchema } from "../policy/audit-query.ts";
 import { parseInput } from "../policy/problem.ts";
 import { tenantOf, type TenantRemote } from "../tenant/remote.ts";
-import type { Viewer } from "../tenant/viewer.ts";
+import type { Viewer } from "../tenant/self-service/viewer.ts";
 import { requireSameOrigin } from "../web/forms.ts";
 import { queryOf } from "./admin.ts";
 import { ownEvents } from "./own-audit.ts";

@@ -3,8 +3,7 @@ import type { Env } from "../env.ts";
 import { fleetOf } from "../fleet/remote.ts";
 import { ADMIN_TOKEN, ROOT_NAME } from "../fleet/tokens.ts";
 import { sha256 } from "../policy/digest.ts";
-import { FLEET_LIMITS } from "../policy/fleet-limits.ts";
-import { TIMES } from "../policy/limits.ts";
+import { FLEET_LIMITS, TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Operator } from "./route.ts";
 

@@ -2,9 +2,9 @@ import { type EventPage, queryEvents } from "../audit/query.ts";
 import type { Env } from "../env.ts";
 import type { AuditQuery } from "../policy/audit-query.ts";
 import type { AuditEvent } from "../policy/events.ts";
-import { actorFor } from "../tenant/own-receipts.ts";
 import type { TenantRemote } from "../tenant/remote.ts";
-import type { Viewer } from "../tenant/viewer.ts";
+import { actorFor } from "../tenant/self-service/own-receipts.ts";
+import type { Viewer } from "../tenant/self-service/viewer.ts";
 
 function withoutOthers(user: string, event: AuditEvent): AuditEvent {
   if (event.kind === "change") return { ...event, by: actorFor(user, event.by), details: undefined };

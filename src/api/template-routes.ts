@@ -7,7 +7,7 @@ import { fingerprint } from "../policy/digest.ts";
 import { nameField } from "../policy/fields.ts";
 import { parseInput, Problem } from "../policy/problem.ts";
 import { acceptSchema, secretSchema } from "../policy/requests.ts";
-import { serverIn } from "../tenant/held-template.ts";
+import { serverIn } from "../tenant/config/held-template.ts";
 import { acknowledge } from "./acknowledge.ts";
 import { dryRunQuery } from "./invoke.ts";
 import { route, type RouteRequest } from "./route.ts";

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { fleetOf } from "../fleet/remote.ts";
 import { nameField, TENANT_NAME } from "../policy/fields.ts";
-import { FLEET_LIMITS } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS } from "../policy/limits.ts";
 import { invalid, Problem } from "../policy/problem.ts";
-import type { ConfigReceipt } from "../tenant/config.ts";
-import type { ConfigPreview } from "../tenant/previews.ts";
+import type { ConfigReceipt } from "../tenant/config/config.ts";
+import type { ConfigPreview } from "../tenant/config/previews.ts";
 import { type Returned, unwrap } from "../tenant/remote.ts";
 import { dryRunQuery } from "./invoke.ts";
 import { route, TENANT_PATH as T } from "./route.ts";

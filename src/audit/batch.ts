@@ -1,6 +1,6 @@
 import { type Head, linkHash, type Settled } from "../policy/audit-chain.ts";
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
 import { type AuditEvent, type Ending, endingOf } from "../policy/events.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
 
 /** Where a tenant's chain ends. */
 export interface Tip extends Head {

@@ -1,6 +1,6 @@
 import type { AuditFilter } from "../policy/audit-query.ts";
 import { isoTime } from "../policy/fields.ts";
-import { PAGE_LIMITS } from "../policy/page-limits.ts";
+import { PAGE_LIMITS } from "../policy/limits.ts";
 import { filterClauses, tableFor } from "./filter.ts";
 import { allOf, select } from "./read.ts";
 import { callSeries, type SeriesPoint, type SeriesSpan } from "./series.ts";

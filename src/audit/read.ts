@@ -1,7 +1,7 @@
 import { logError } from "../log.ts";
 import type { Chained, ChainRow } from "../policy/audit-chain.ts";
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
 import type { AuditEvent, Ending } from "../policy/events.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 
 export interface StoredRow extends ChainRow {

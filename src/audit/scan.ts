@@ -1,5 +1,5 @@
 import type { Link } from "../policy/audit-chain.ts";
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
 import type { Tip } from "./batch.ts";
 import { BY_KEY } from "./filter.ts";
 import { allOf, type Clause, readRows, type StoredRow } from "./read.ts";

@@ -1,5 +1,5 @@
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
 import { isoTime } from "../policy/fields.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
 import { NOTABLE } from "./filter.ts";
 import { select } from "./read.ts";
 

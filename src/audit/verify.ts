@@ -1,5 +1,5 @@
 import { type ChainCheck, type ChainFault, checkEnd, checkFrom, checkRow, type Link } from "../policy/audit-chain.ts";
-import { AUDIT_LIMITS } from "../policy/audit-limits.ts";
+import { AUDIT_LIMITS } from "../policy/limits.ts";
 import { BY_KEY } from "./filter.ts";
 import { select, type StoredRow } from "./read.ts";
 import { asOf, type Position, scan, type Snapshot } from "./scan.ts";

@@ -1,5 +1,4 @@
 import type { z } from "zod";
-
 import type { Routes } from "../api/routes.ts";
 
 /** The keys are made anew, or the compiler would write a property's type as its declaration names it. */

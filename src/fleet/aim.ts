@@ -2,7 +2,7 @@ import type { Env } from "../env.ts";
 import { unknownValue } from "../policy/nearest.ts";
 import { type Fault, invalid, Problem } from "../policy/problem.ts";
 import { type Selector, toolPatterns } from "../policy/selector.ts";
-import type { Sighting } from "../tenant/fleet-questions.ts";
+import type { Sighting } from "../tenant/config/fleet-questions.ts";
 import { survey } from "./survey.ts";
 
 const FIX = 'Correct it, or add "force": true to revoke it all the same.';

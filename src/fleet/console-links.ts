@@ -1,7 +1,7 @@
 // What the Fleet object keeps of signing in to the console and out of it.
 
 import { isoTime } from "../policy/fields.ts";
-import { PAGE_TIMES } from "../policy/page-limits.ts";
+import { PAGE_TIMES } from "../policy/limits.ts";
 import { type Core, fence, ringBy } from "../tenant/core.ts";
 import { table } from "../tenant/store.ts";
 

@@ -1,5 +1,5 @@
 import { purgeEvents } from "../audit/purge.ts";
-import { FLEET_LIMITS, FLEET_TIMES } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS, FLEET_TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { InFlight } from "../tenant/commit.ts";
 import { type Core, ringBy, within } from "../tenant/core.ts";

@@ -1,4 +1,4 @@
-import { FLEET_LIMITS, FLEET_TIMES } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS, FLEET_TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Core } from "../tenant/core.ts";
 import { type Returned, unwrap } from "../tenant/remote.ts";

@@ -1,6 +1,6 @@
 // A job is one change on its way to the tenants. This is its state; fan-out.ts moves it on.
 
-import { FLEET_LIMITS, FLEET_TIMES } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS, FLEET_TIMES } from "../policy/limits.ts";
 import { type Core, perTenant, ringBy } from "../tenant/core.ts";
 import { type Key, table } from "../tenant/store.ts";
 import { memberNamed, memberNames } from "./roster.ts";

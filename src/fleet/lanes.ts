@@ -1,4 +1,4 @@
-import { FLEET_LIMITS, FLEET_TIMES } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS, FLEET_TIMES } from "../policy/limits.ts";
 import { within } from "../tenant/core.ts";
 
 /**

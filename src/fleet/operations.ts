@@ -1,4 +1,4 @@
-import { auditOperations } from "../tenant/drain.ts";
+import { auditOperations } from "../tenant/record/drain.ts";
 import { consoleLinkOperations } from "./console-links.ts";
 import { deleteTenant } from "./deletion.ts";
 import { advance } from "./fan-out.ts";

@@ -1,12 +1,11 @@
 // Answers that a Worker puts together by asking every tenant.
 
 import type { Env } from "../env.ts";
-import { FLEET_LIMITS } from "../policy/fleet-limits.ts";
-import { TIMES } from "../policy/limits.ts";
+import { FLEET_LIMITS, TIMES } from "../policy/limits.ts";
 import { invalid } from "../policy/problem.ts";
 import type { RevocationInput } from "../policy/revocation.ts";
 import type { Selector } from "../policy/selector.ts";
-import type { RevocationPreview } from "../tenant/previews.ts";
+import type { RevocationPreview } from "../tenant/config/previews.ts";
 import type { Coverage } from "./jobs.ts";
 import { fleetOf } from "./remote.ts";
 import type { FleetReceipt } from "./revocations.ts";

@@ -1,5 +1,5 @@
+import { reseal } from "../tenant/config/reseal.ts";
 import type { Core } from "../tenant/core.ts";
-import { reseal } from "../tenant/reseal.ts";
 import { changeFleet } from "./change.ts";
 import { openJob, resumeJob, saveJob, startJob, type Topic } from "./jobs.ts";
 import { addTally } from "./tally.ts";

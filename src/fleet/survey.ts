@@ -1,7 +1,7 @@
 // A Worker's side of going through the fleet. Each step is one request to the Fleet object.
 
 import type { Env } from "../env.ts";
-import { FLEET_LIMITS, FLEET_TIMES } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS, FLEET_TIMES } from "../policy/limits.ts";
 import type { ProblemData } from "../policy/problem.ts";
 import type { TenantRemote } from "../tenant/remote.ts";
 import type { Progress, Topic } from "./jobs.ts";

@@ -1,4 +1,4 @@
-import { FLEET_LIMITS } from "../policy/fleet-limits.ts";
+import { FLEET_LIMITS } from "../policy/limits.ts";
 import type { Tally } from "./wire.ts";
 
 export function emptyTally(): Tally {

@@ -2,8 +2,8 @@
 
 import type { Sealed } from "../identity/seal.ts";
 import type { InFlight } from "../tenant/commit.ts";
-import type { AgentReport } from "../tenant/receipts.ts";
-import type { Revocation } from "../tenant/revocations.ts";
+import type { AgentReport } from "../tenant/revocations/receipts.ts";
+import type { Revocation } from "../tenant/revocations/revocations.ts";
 
 export type FleetRevocation = Omit<Revocation, "inFlight" | "lastAllowedAt">;
 

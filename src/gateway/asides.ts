@@ -2,10 +2,11 @@
 
 import { INTERNAL_ERROR, METHOD_NOT_FOUND } from "@modelcontextprotocol/server";
 import { isObject, mapStrings, members, objectText, withMembers } from "../policy/json.ts";
+import { LIMITS } from "../policy/limits.ts";
 import { exposedUri } from "../policy/names.ts";
 import { type Capabilities, carriedCapabilities, LOG_LEVELS } from "../policy/protocol.ts";
+import type { Route } from "../tenant/calls/wire.ts";
 import { tenantOf } from "../tenant/remote.ts";
-import type { Route } from "../tenant/wire.ts";
 import type { Message } from "../upstream/messages.ts";
 import type { Visit } from "./context.ts";
 import type { Flight } from "./flight.ts";
@@ -27,7 +28,6 @@ const CAPABILITY_FOR = new Map([
   ["sampling/createMessage", "sampling"],
   ["roots/list", "roots"],
 ]);
-const OPEN_REQUESTS = 100;
 
 /** The call that a relayed request's id belongs to. The authority checks that it is the answering caller's. */
 export function callIdIn(requestId: string): string {
@@ -61,7 +61,7 @@ export function openAsides(visit: Visit, flight: Flight, reply: Reply, logLevel:
     if (!capabilities[CAPABILITY_FOR.get(String(method)) ?? ""]) {
       return errorText("0", { code: METHOD_NOT_FOUND, message: "The client does not support this request." });
     }
-    if (open.size >= OPEN_REQUESTS)
+    if (open.size >= LIMITS.openRequestsPerCall)
       return errorText("0", { code: INTERNAL_ERROR, message: "Too many requests are unanswered." });
     const id = JSON.stringify(`${flight.id}/${++asked}`);
     const { promise, resolve } = Promise.withResolvers<string>();

@@ -4,7 +4,7 @@ import { isObject, stringOf } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { splitExposed, splitUri } from "../policy/names.ts";
 import { ABILITIES, abilitiesOf } from "../policy/protocol.ts";
-import type { Ask } from "../tenant/wire.ts";
+import type { Ask } from "../tenant/calls/wire.ts";
 import { PARAM_PREFIX } from "../upstream/headers.ts";
 import type { Visit } from "./context.ts";
 import { type Envelope, plainMembers } from "./envelope.ts";

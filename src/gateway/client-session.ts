@@ -1,19 +1,17 @@
 import { LRUCache } from "lru-cache";
 import { randomId, seal, unseal } from "../identity/seal.ts";
+import { LIMITS } from "../policy/limits.ts";
 import { type Capabilities, carriedCapabilities, type Client } from "../policy/protocol.ts";
 import type { Arrival } from "./context.ts";
 import { invalidParams } from "./rpc.ts";
-
-/** A session id travels in a header, and it carries the capabilities. */
-const CAPABILITIES_LENGTH = 2048;
 
 const opened = new LRUCache<string, { owner: string; client: Client }>({ max: 10_000 });
 
 /** The id holds all there is to a session, sealed to its caller. So it is good at any isolate, and after any deploy. */
 export function newSessionId({ env, tenant }: Arrival, holder: string, declared: Capabilities): string {
   const capabilities = carriedCapabilities({ modern: false, capabilities: declared }, false);
-  if (JSON.stringify(capabilities).length > CAPABILITIES_LENGTH) {
-    throw invalidParams(`The capabilities are over the limit of ${CAPABILITIES_LENGTH} characters.`);
+  if (JSON.stringify(capabilities).length > LIMITS.capabilitiesLength) {
+    throw invalidParams(`The capabilities are over the limit of ${LIMITS.capabilitiesLength} characters.`);
   }
   const client: Client = { modern: false, capabilities, session: randomId("ses") };
   return seal(env, ["session", tenant, holder], client);

@@ -1,5 +1,5 @@
 import type { Env } from "../env.ts";
-import type { View } from "../tenant/lists.ts";
+import type { View } from "../tenant/catalogue/lists.ts";
 import type { TenantRemote } from "../tenant/remote.ts";
 
 /** A request to one of a tenant's MCP URLs. */

@@ -2,8 +2,8 @@ import type { Members } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Refusal } from "../policy/refusals.ts";
+import { type Route, SESSION_ENDED } from "../tenant/calls/wire.ts";
 import { tenantOf } from "../tenant/remote.ts";
-import { type Route, SESSION_ENDED } from "../tenant/wire.ts";
 import {
   bodyMessages,
   isAnswerTo,

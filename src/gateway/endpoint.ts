@@ -14,8 +14,8 @@ import { checkEra, type Envelope, readEnvelope } from "./envelope.ts";
 import { LEGACY_METHODS, MODERN_METHODS } from "./own-methods.ts";
 import { relay } from "./relay.ts";
 import { errorText, jsonResponse, refusalText, RpcError } from "./rpc.ts";
-import { feedIn } from "./stream-relay.ts";
-import { openStream } from "./stream.ts";
+import { feedIn } from "./stream/relay.ts";
+import { openStream } from "./stream/stream.ts";
 
 /** What has been read of a request so far. Its body can be read only once, even if its credential is looked at twice. */
 interface Read {

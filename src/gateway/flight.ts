@@ -2,7 +2,7 @@ import type { Outcome } from "../policy/events.ts";
 import { TENANT_NAME } from "../policy/fields.ts";
 import { TIMES } from "../policy/limits.ts";
 import type { Refusal } from "../policy/refusals.ts";
-import type { Answer, Ask, Order, Route, Settlement } from "../tenant/wire.ts";
+import type { Answer, Ask, Order, Route, Settlement } from "../tenant/calls/wire.ts";
 import { type Outgoing, type Peer, send } from "../upstream/peer.ts";
 import type { Arrival } from "./context.ts";
 import { keepWatch, leave, linkTo, type Passenger, queueAsk } from "./link.ts";

@@ -3,8 +3,8 @@
 // their answers as plain values.
 
 import { TIMES } from "../policy/limits.ts";
+import type { Answer, Ask, Order, Settlement } from "../tenant/calls/wire.ts";
 import { within } from "../tenant/core.ts";
-import type { Answer, Ask, Order, Settlement } from "../tenant/wire.ts";
 import type { Arrival } from "./context.ts";
 
 /** The request that makes a trip. */

@@ -1,7 +1,7 @@
 import { CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY } from "@modelcontextprotocol/server";
 import { mapStrings, type Members, members, objectText } from "../policy/json.ts";
 import { carriedCapabilities, type Client } from "../policy/protocol.ts";
-import type { Route } from "../tenant/wire.ts";
+import type { Route } from "../tenant/calls/wire.ts";
 import { isModern, mirrorHeaders, modernMeta, type Peer } from "../upstream/peer.ts";
 import type { Relayed } from "./calls.ts";
 import type { Visit } from "./context.ts";

@@ -3,6 +3,7 @@
 import { SERVER_INFO_META_KEY } from "@modelcontextprotocol/server";
 import { LIST_KINDS, type ListKind } from "../policy/catalogue.ts";
 import { isObject } from "../policy/json.ts";
+import { TIMES } from "../policy/limits.ts";
 import {
   type Capabilities,
   GATEWAY_INFO,
@@ -12,16 +13,15 @@ import {
   TASKS_EXTENSION,
   APPS_EXTENSION,
 } from "../policy/protocol.ts";
-import type { About } from "../tenant/lists.ts";
+import type { About } from "../tenant/catalogue/lists.ts";
 import { tenantOf } from "../tenant/remote.ts";
-import { TIMES } from "../policy/limits.ts";
 import { LISTS } from "../upstream/items.ts";
 import { newSessionId } from "./client-session.ts";
 import type { Visit } from "./context.ts";
 import type { Envelope } from "./envelope.ts";
 import { invalidParams, jsonResponse, resultText } from "./rpc.ts";
-import { listen } from "./stream.ts";
-import { LISTEN } from "./stream-feed.ts";
+import { LISTEN } from "./stream/feed.ts";
+import { listen } from "./stream/stream.ts";
 
 export type OwnMethod = (visit: Visit, envelope: Envelope, id: string) => Promise<Response>;
 

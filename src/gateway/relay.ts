@@ -2,7 +2,7 @@ import { entries, isObject, type Members, members, objectText, stringOf } from "
 import { LIMITS, TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Refusal } from "../policy/refusals.ts";
-import type { Settlement } from "../tenant/wire.ts";
+import type { Settlement } from "../tenant/calls/wire.ts";
 import { isModern, notification, tell } from "../upstream/peer.ts";
 import { asUpstreamError, UpstreamError } from "../upstream/upstream-error.ts";
 import { openAsides } from "./asides.ts";
@@ -14,7 +14,7 @@ import { openReply, type Reply } from "./reply.ts";
 import { answerFor } from "./results.ts";
 import { resumeRound, sealRound, setParam, urlElicitation } from "./rounds.ts";
 import { refusalText, RpcError } from "./rpc.ts";
-import { subscription } from "./stream-subscribe.ts";
+import { subscription } from "./stream/subscribe.ts";
 
 type Ending = Omit<Settlement, "id" | "durationMs">;
 export type Conversed = Ending & Pick<Answered, "rest">;

@@ -2,7 +2,7 @@ import { decodeJwt, decodeProtectedHeader, errors, type JWTPayload, jwtVerify, t
 import type { Credential } from "../policy/caller.ts";
 import { fingerprint, sha256 } from "../policy/digest.ts";
 import { type IssuerConfig, issuerFingerprint } from "../policy/identity-config.ts";
-import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/identity-limits.ts";
+import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import { callerIn, unmetClaim } from "./claims.ts";
 import { withKeys } from "./provider.ts";

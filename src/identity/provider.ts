@@ -1,11 +1,11 @@
 import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTVerifyGetKey } from "jose";
 import type { AuthorizationServer } from "oauth4webapi";
 import type { IssuerConfig } from "../policy/identity-config.ts";
-import { IDENTITY_TIMES } from "../policy/identity-limits.ts";
 import { isObject } from "../policy/json.ts";
+import { IDENTITY_TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
-import { metadataUrls } from "../upstream/oauth-discovery.ts";
-import { asShown, jsonOf, reach } from "../upstream/oauth-http.ts";
+import { metadataUrls } from "../upstream/oauth/discovery.ts";
+import { asShown, jsonOf, reach } from "../upstream/oauth/http.ts";
 import { type Read, sharedReads } from "./shared-reads.ts";
 
 interface Keys {

@@ -2,7 +2,7 @@ import { isLocal } from "../env.ts";
 import { splitScopes } from "../identity/claims.ts";
 import { loginIssuer, type Resource } from "../identity/resource.ts";
 import type { LoginConfig } from "../policy/identity-config.ts";
-import { IDENTITY_TIMES } from "../policy/identity-limits.ts";
+import { IDENTITY_TIMES } from "../policy/limits.ts";
 import { tenantOf } from "../tenant/remote.ts";
 import { readForm } from "../web/forms.ts";
 import { messagePage } from "../web/layout.tsx";

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { fetchDocument } from "../identity/provider.ts";
 import { textField } from "../policy/fields.ts";
-import { IDENTITY_LIMITS } from "../policy/identity-limits.ts";
+import { FIELD_LIMITS, IDENTITY_LIMITS } from "../policy/limits.ts";
 import { parseInput, Problem } from "../policy/problem.ts";
 import { isLoopback } from "../policy/url-guard.ts";
 
@@ -28,7 +28,7 @@ function isRedirectUri(text: string): boolean {
 
 const redirectField = z
   .string()
-  .max(2048)
+  .max(FIELD_LIMITS.urlLength)
   .refine(isRedirectUri, "Use https, http on a loopback address, or an app's own scheme, without a fragment.");
 
 const registrationSchema = z.object({

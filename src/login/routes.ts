@@ -3,7 +3,7 @@ import { cors } from "hono/cors";
 import { asProblem } from "../api/problems.ts";
 import type { Env } from "../env.ts";
 import { type Resource, RESOURCE_METADATA } from "../identity/resource.ts";
-import { IDENTITY_LIMITS } from "../policy/identity-limits.ts";
+import { IDENTITY_LIMITS } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import { readBytes } from "../upstream/body.ts";
 import { pageRouter } from "../web/layout.tsx";

@@ -1,6 +1,6 @@
 import type { Caller } from "../policy/caller.ts";
 import { TENANT_NAME } from "../policy/fields.ts";
-import { IDENTITY_TIMES } from "../policy/identity-limits.ts";
+import { IDENTITY_TIMES } from "../policy/limits.ts";
 import { tenantOf } from "../tenant/remote.ts";
 import { clearCookie, readCookie, writeCookie } from "./cookies.ts";
 import { beginLogin } from "./oidc.ts";

@@ -1,7 +1,7 @@
 import type { Resource } from "../identity/resource.ts";
 import { type Keyring, seal, unseal } from "../identity/seal.ts";
 import { sha256 } from "../policy/digest.ts";
-import type { Ticket } from "../tenant/login-grants.ts";
+import type { Ticket } from "../tenant/callers/login-grants.ts";
 
 /** An authorization code or a refresh token. Being sealed, a forged one is turned away without asking the tenant. */
 export interface Sealed extends Ticket {

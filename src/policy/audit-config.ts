@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { AUDIT_LIMITS, DEFAULT_RETENTION } from "./audit-limits.ts";
 import { nameField, urlField } from "./fields.ts";
+import { AUDIT_LIMITS, DEFAULT_RETENTION } from "./limits.ts";
 
 export const WEBHOOK_TOPICS = ["change", "approval.request", "catalogue.change", "removed_tool.attempt"] as const;
 export type WebhookTopic = (typeof WEBHOOK_TOPICS)[number];

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { CONNECTION_LIMITS } from "./connection-limits.ts";
 import { nameField, textField, urlField } from "./fields.ts";
+import { CONNECTION_LIMITS, FIELD_LIMITS } from "./limits.ts";
 
 /** What a header can carry in every runtime. */
 export const HEADER_VALUE = /^[\x20-\x7e]+$/;
@@ -18,7 +18,7 @@ const headersField = z
       .refine((name) => !PROTOCOL_HEADER.test(name), "Callgate sets this header itself. Leave it out."),
     z.union(
       [
-        z.string().max(2048).regex(HEADER_VALUE, "Use printable ASCII on one line."),
+        z.string().max(FIELD_LIMITS.urlLength).regex(HEADER_VALUE, "Use printable ASCII on one line."),
         z.strictObject({ secret: nameField }),
       ],
       'Give the value as text, or as { "secret": "name" }.',
@@ -50,7 +50,10 @@ const clientShape = {
   clientAuth: z.enum(["basic", "post"]).optional().describe("How the client's secret is sent."),
   issuer: urlField.optional().describe("The provider. By default, the one that the server's metadata names."),
   tokenUrl: urlField.optional().describe("For a provider that publishes no metadata."),
-  scopes: z.array(textField.regex(/^\S+$/, "Give each scope as an item of its own.")).max(200).optional(),
+  scopes: z
+    .array(textField.regex(/^\S+$/, "Give each scope as an item of its own."))
+    .max(FIELD_LIMITS.scopes)
+    .optional(),
   resource: z
     .union([textField, z.literal(false)], "Give a URI, or false.")
     .optional()

@@ -1,4 +1,4 @@
-import { readsArguments } from "./condition.ts";
+import { readsArguments } from "./condition/condition.ts";
 import { type Config, configSchema, type ServerConfig } from "./config.ts";
 import { identityFaults } from "./identity-config.ts";
 import { isObject } from "./json.ts";

@@ -3,15 +3,19 @@ import { auditSchema } from "./audit-config.ts";
 import { authSchema } from "./auth-config.ts";
 import { nameField, serverNameField, textField, urlField } from "./fields.ts";
 import { issuerSchema, loginSchema } from "./identity-config.ts";
-import { LIMITS } from "./limits.ts";
+import { FIELD_LIMITS, LIMITS } from "./limits.ts";
 import { selectorShape, whoShape } from "./selector.ts";
 
 const { tool, scope, when } = selectorShape;
-const DAY_SECONDS = 86_400;
 
 const endpointShape = {
   auth: authSchema.optional(),
-  timeoutSeconds: z.number().positive().max(3600).optional().describe("How long the upstream may be silent in a call."),
+  timeoutSeconds: z
+    .number()
+    .positive()
+    .max(FIELD_LIMITS.timeoutSeconds)
+    .optional()
+    .describe("How long the upstream may be silent in a call."),
 };
 
 const serverSchema = z.strictObject({
@@ -34,24 +38,21 @@ const approvalSchema = z.strictObject({
   seconds: z
     .int()
     .positive()
-    .max(7 * DAY_SECONDS)
+    .max(FIELD_LIMITS.approvalSeconds)
     .optional()
     .describe("How long a request, and then a yes, lasts."),
 });
 
 const limitSchema = z.strictObject({
   ...selectorShape,
-  calls: z.int().positive().max(1_000_000),
-  seconds: z
-    .int()
-    .positive()
-    .max(31 * DAY_SECONDS),
+  calls: z.int().positive().max(FIELD_LIMITS.limitCalls),
+  seconds: z.int().positive().max(FIELD_LIMITS.limitSeconds),
   per: z.enum(["user", "agent", "tenant"]).optional().describe("Who shares one allowance. The default is user."),
 });
 
 export const configSchema = z.strictObject({
   $schema: z.string().optional(),
-  issuers: z.array(issuerSchema).max(20).optional(),
+  issuers: z.array(issuerSchema).max(FIELD_LIMITS.issuers).optional(),
   login: loginSchema.optional(),
   groups: z.record(textField, z.array(textField)).optional().describe("Members by group, added to a token's groups."),
   servers: z

@@ -1,6 +1,12 @@
 import type { Allowed, ApprovalState, Call, Facts, Refused, State, Verdict } from "./call.ts";
 import type { Caller } from "./caller.ts";
-import { type Arguments, evaluateCondition, readArguments, readsArguments, readsCaller } from "./condition.ts";
+import {
+  type Arguments,
+  evaluateCondition,
+  readArguments,
+  readsArguments,
+  readsCaller,
+} from "./condition/condition.ts";
 import { locate, type Located } from "./locate.ts";
 import { isInForce } from "./revocation.ts";
 import type { Rule } from "./rule-index.ts";

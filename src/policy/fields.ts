@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { checkCondition } from "./condition.ts";
+import { checkCondition } from "./condition/condition.ts";
+import { FIELD_LIMITS } from "./limits.ts";
 import { invalid } from "./problem.ts";
 
-export const textField = z.string().min(1, "This must not be empty.").max(512);
+export const textField = z.string().min(1, "This must not be empty.").max(FIELD_LIMITS.textLength);
 
 export const TENANT_NAME = /^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$/;
 
@@ -14,14 +15,16 @@ export const nameField = z
 /** No double or trailing underscore, so that `server__tool` splits in one way only. */
 export const serverNameField = z
   .string()
-  .max(32)
+  .max(FIELD_LIMITS.serverNameLength)
   .regex(
     /^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$/,
     "Use letters and digits, with single dashes or underscores between them.",
   );
 
 /** Its shape only. Whether a gateway may reach it is for `urlFault`. */
-export const urlField = z.url({ protocol: /^https?$/, error: "Give a whole URL that starts with https://." }).max(2048);
+export const urlField = z
+  .url({ protocol: /^https?$/, error: "Give a whole URL that starts with https://." })
+  .max(FIELD_LIMITS.urlLength);
 
 export const timeField = z.iso.datetime({
   offset: true,
@@ -47,8 +50,8 @@ export function isoTime(milliseconds: number): string {
 export const callerShape = {
   user: textField,
   agent: textField.optional(),
-  groups: z.array(textField).max(1000).optional(),
-  scopes: z.array(textField).max(1000).optional(),
+  groups: z.array(textField).max(FIELD_LIMITS.listEntries).optional(),
+  scopes: z.array(textField).max(FIELD_LIMITS.listEntries).optional(),
 };
 
 export function requireFuture(field: string, time: string | undefined): void {

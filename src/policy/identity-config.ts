@@ -2,12 +2,13 @@ import { z } from "zod";
 import type { Caller } from "./caller.ts";
 import { fingerprint } from "./digest.ts";
 import { nameField, textField, urlField } from "./fields.ts";
+import { FIELD_LIMITS } from "./limits.ts";
 import type { Fault } from "./problem.ts";
 
 const claimsField = z.record(textField, z.union([z.string(), z.number(), z.boolean()]));
 const scopesField = z
   .array(textField.regex(/^[!#-[\]-~]+$/, "Give one scope in each entry, without spaces or quotes."))
-  .max(100);
+  .max(FIELD_LIMITS.scopes);
 const domainField = textField.regex(/^[^\s@*/]+$/, "Give the domain alone, as in example.com.").toLowerCase();
 
 const directoryShape = {
@@ -23,7 +24,9 @@ const directoryShape = {
 export const issuerSchema = z.strictObject({
   ...directoryShape,
   jwksUri: urlField.optional(),
-  audience: z.union([textField, z.array(textField).min(1).max(20)], "Give an audience or a list of them.").optional(),
+  audience: z
+    .union([textField, z.array(textField).min(1).max(FIELD_LIMITS.issuers)], "Give an audience or a list of them.")
+    .optional(),
   claims: claimsField.optional().describe("Claims that a token must have."),
   cloudflareAccess: z.boolean().optional().describe("Also take the token from the Cf-Access-Jwt-Assertion header."),
 });
@@ -48,7 +51,12 @@ export const loginSchema = z.strictObject({
     )
     .describe("Who may sign in. Every field that is given must fit."),
   providerScopes: scopesField.optional().describe("Asked of the provider with openid. The default is email, profile."),
-  days: z.number().positive().max(365).optional().describe("How long a client stays signed in. The default is 7."),
+  days: z
+    .number()
+    .positive()
+    .max(FIELD_LIMITS.signInDays)
+    .optional()
+    .describe("How long a client stays signed in. The default is 7."),
 });
 export type LoginConfig = z.output<typeof loginSchema>;
 

@@ -3,7 +3,7 @@
 
 import type { State } from "./call.ts";
 import type { Caller } from "./caller.ts";
-import { evaluateCondition, readsArguments } from "./condition.ts";
+import { evaluateCondition, readsArguments } from "./condition/condition.ts";
 import type { Server } from "./policy.ts";
 import { isInForce } from "./revocation.ts";
 import { holdsScope, matchesWho, type Selector } from "./selector.ts";

@@ -1,14 +1,15 @@
 import { z } from "zod";
 import type { Caller } from "./caller.ts";
 import { timeField } from "./fields.ts";
+import { FIELD_LIMITS } from "./limits.ts";
 import { invalid } from "./problem.ts";
 import type { Rule } from "./rule-index.ts";
 import { type Selector, selectorShape } from "./selector.ts";
 
 export const revocationSchema = z.strictObject({
   ...selectorShape,
-  reason: z.string().max(2000).optional().describe("For operators only."),
-  message: z.string().max(2000).optional().describe("For the user and the agent."),
+  reason: z.string().max(FIELD_LIMITS.noteLength).optional().describe("For operators only."),
+  message: z.string().max(FIELD_LIMITS.noteLength).optional().describe("For the user and the agent."),
   expiresAt: timeField.optional(),
   issuedBefore: timeField.optional().describe("Cover only tokens and keys issued before this time."),
   keepListed: z.boolean().optional().describe("Refuse the tool but go on listing it."),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Caller } from "./caller.ts";
 import { conditionField, textField } from "./fields.ts";
+import { FIELD_LIMITS } from "./limits.ts";
 
 export const whoShape = {
   user: textField.optional(),
@@ -16,7 +17,12 @@ export const selectorShape = {
     .regex(/^(\[[\da-f:]+\]|[^\s/:*]+)$/i, "Give the host name alone, as in mcp.example.com.")
     .toLowerCase()
     .optional(),
-  tool: z.union([textField, z.array(textField).min(1).max(1000)], "Give a tool's name or a list of names.").optional(),
+  tool: z
+    .union(
+      [textField, z.array(textField).min(1).max(FIELD_LIMITS.listEntries)],
+      "Give a tool's name or a list of names.",
+    )
+    .optional(),
   version: textField.optional(),
   scope: textField.optional(),
   when: conditionField.optional(),

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { FLEET_LIMITS } from "./fleet-limits.ts";
 import { isObject } from "./json.ts";
+import { FLEET_LIMITS } from "./limits.ts";
 import { fieldName, invalid, type Problem } from "./problem.ts";
 
 const varText = z

@@ -1,5 +1,5 @@
 import type { Caller } from "./caller.ts";
-import { evaluateCondition } from "./condition.ts";
+import { evaluateCondition } from "./condition/condition.ts";
 import type { Server } from "./policy.ts";
 import { holdsScope, matchesWhat, matchesWho } from "./selector.ts";
 

@@ -1,14 +1,14 @@
 import { logError } from "../log.ts";
 import { TIMES } from "../policy/limits.ts";
+import { tendCalls } from "./calls/running.ts";
+import { retryReads } from "./catalogue/refresh.ts";
+import { retryTeardowns } from "./connections/teardown.ts";
 import { alarmRang, type Core, ringBy } from "./core.ts";
-import { tendSinks } from "./delivery.ts";
-import { tendAudit } from "./drain.ts";
-import { retryReads } from "./refresh.ts";
-import { expireRevocations } from "./revocations.ts";
-import { tendCalls } from "./running.ts";
+import { tendSinks } from "./record/delivery.ts";
+import { tendAudit } from "./record/drain.ts";
+import { tally } from "./record/tally.ts";
+import { expireRevocations } from "./revocations/revocations.ts";
 import { sweep } from "./store.ts";
-import { tally } from "./tally.ts";
-import { retryTeardowns } from "./teardown.ts";
 
 /** Does what is due, and says when it next has work, if ever. */
 type Job = (core: Core, now: number) => number | undefined | void | Promise<number | undefined>;

@@ -1,16 +1,16 @@
+import { logError } from "../log.ts";
 import type { Verdict } from "../policy/call.ts";
 import { decide } from "../policy/decide.ts";
 import { TIMES } from "../policy/limits.ts";
-import { logError } from "../log.ts";
+import { resolve } from "./callers/credentials.ts";
+import { refusalOf } from "./calls/refusal.ts";
+import { callsOf, type Report, type Running } from "./calls/running.ts";
+import { taskCanceller } from "./calls/tasks.ts";
+import { flag } from "./calls/watch.ts";
 import { type Core, fence, within } from "./core.ts";
-import { resolve } from "./credentials.ts";
 import { abortUnwantedErrands } from "./errands.ts";
-import { type ChangeNote, record } from "./journal.ts";
-import { refusalOf } from "./refusal.ts";
-import { callsOf, type Report, type Running } from "./running.ts";
-import { notifyStreams } from "./streams.ts";
-import { taskCanceller } from "./tasks.ts";
-import { flag } from "./watch.ts";
+import { type ChangeNote, record } from "./record/journal.ts";
+import { notifyStreams } from "./streams/streams.ts";
 
 export interface InFlight {
   finished: number;

@@ -1,15 +1,15 @@
 import type { Env } from "../env.ts";
 import { TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
+import { callsOf } from "./calls/running.ts";
+import { offeredDefinitions } from "./catalogue/definitions.ts";
 import { commit, type Committed, recheck } from "./commit.ts";
-import { loadConfig } from "./config.ts";
-import { revokeAllConnections } from "./connections.ts";
+import { loadConfig } from "./config/config.ts";
+import { countsOf, previewFleetRevocation, previewTemplateChange, recognise } from "./config/fleet-questions.ts";
+import { revokeAllConnections } from "./connections/connections.ts";
 import { type Core, type Meta, metas, ringBy, within } from "./core.ts";
-import { countsOf, previewFleetRevocation, previewTemplateChange, recognise } from "./fleet-questions.ts";
-import { offeredDefinitions } from "./definitions.ts";
-import { drainStopped } from "./drain.ts";
+import { drainStopped } from "./record/drain.ts";
 import { NO_TENANT } from "./remote.ts";
-import { callsOf } from "./running.ts";
 import { formatVersion, migrate } from "./store.ts";
 
 export const BEING_DELETED = "This tenant is being deleted. Its name will be free shortly; try again then.";

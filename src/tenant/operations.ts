@@ -1,5 +1,8 @@
 import type { RevocationInput } from "../policy/revocation.ts";
-import { awaitApproval, decideApproval, getApproval, listApprovals } from "./approvals.ts";
+import { identitySettings, noteRejection } from "./callers/credentials.ts";
+import { createKey, deleteKey, listKeys } from "./callers/keys.ts";
+import { signInOperations } from "./callers/sign-in.ts";
+import { awaitApproval, decideApproval, getApproval, listApprovals } from "./calls/approvals.ts";
 import {
   cancelCall,
   checkCredential,
@@ -8,28 +11,25 @@ import {
   rootsChanged,
   setLogLevel,
   upstreamChanged,
-} from "./client-messages.ts";
+} from "./calls/client-messages.ts";
+import { prepare } from "./calls/prepare.ts";
+import { finishTask, openTask } from "./calls/tasks.ts";
+import { acceptDefinitions } from "./catalogue/definitions.ts";
+import { describeServers, listItems } from "./catalogue/lists.ts";
 import type { InFlight } from "./commit.ts";
-import { getConfig } from "./config.ts";
-import { connectionOperations } from "./connections.ts";
+import { getConfig } from "./config/config.ts";
+import { explain, previewRevocation } from "./config/previews.ts";
+import { deleteSecret, listSecrets, putSecret } from "./config/secrets.ts";
+import { refreshServer, status } from "./config/status.ts";
+import { connectionOperations } from "./connections/connections.ts";
 import type { Core } from "./core.ts";
-import { identitySettings, noteRejection } from "./credentials.ts";
-import { acceptDefinitions } from "./definitions.ts";
-import { auditOperations } from "./drain.ts";
-import { createKey, deleteKey, listKeys } from "./keys.ts";
 import { lifecycleOperations } from "./lifecycle.ts";
-import { describeServers, listItems } from "./lists.ts";
-import { prepare } from "./prepare.ts";
-import { explain, previewRevocation } from "./previews.ts";
-import { getReceipt, listReceipts, type Receipt, receiptOf, staleAgents } from "./receipts.ts";
-import { aim } from "./revocation-target.ts";
-import { type Author, lift, revoke } from "./revocations.ts";
-import { deleteSecret, listSecrets, putSecret } from "./secrets.ts";
-import { selfServiceOperations } from "./self-service.ts";
-import { signInOperations } from "./sign-in.ts";
-import { refreshServer, status } from "./status.ts";
-import { streamOperations } from "./streams.ts";
-import { finishTask, openTask } from "./tasks.ts";
+import { auditOperations } from "./record/drain.ts";
+import { getReceipt, listReceipts, type Receipt, receiptOf, staleAgents } from "./revocations/receipts.ts";
+import { type Author, lift, revoke } from "./revocations/revocations.ts";
+import { aim } from "./revocations/target.ts";
+import { selfServiceOperations } from "./self-service/self-service.ts";
+import { streamOperations } from "./streams/streams.ts";
 
 async function createRevocation(core: Core, input: RevocationInput, author: Author): Promise<Receipt> {
   return receiptOf(core, await revoke(core, aim(core, input), author), author.user);
@@ -43,12 +43,41 @@ async function liftRevocation(core: Core, id: string, author: Author): Promise<R
 
 /** All that a Worker can ask of a tenant, apart from admissions, watches and streams. */
 export const operations = {
-  ...{ getConfig, status, refreshServer, acceptDefinitions, explain },
-  ...{ listSecrets, putSecret, deleteSecret, listKeys, createKey, deleteKey },
-  ...{ createRevocation, previewRevocation, liftRevocation, getReceipt, listReceipts, staleAgents },
-  ...{ listApprovals, getApproval, decideApproval, awaitApproval },
-  ...{ identitySettings, noteRejection, checkCredential, describeServers, listItems, prepare, openTask, finishTask },
-  ...{ cancelCall, deliverAnswer, setLogLevel, rootsChanged, endSession, upstreamChanged },
+  getConfig,
+  status,
+  refreshServer,
+  acceptDefinitions,
+  explain,
+  listSecrets,
+  putSecret,
+  deleteSecret,
+  listKeys,
+  createKey,
+  deleteKey,
+  createRevocation,
+  previewRevocation,
+  liftRevocation,
+  getReceipt,
+  listReceipts,
+  staleAgents,
+  listApprovals,
+  getApproval,
+  decideApproval,
+  awaitApproval,
+  identitySettings,
+  noteRejection,
+  checkCredential,
+  describeServers,
+  listItems,
+  prepare,
+  openTask,
+  finishTask,
+  cancelCall,
+  deliverAnswer,
+  setLogLevel,
+  rootsChanged,
+  endSession,
+  upstreamChanged,
   ...auditOperations,
   ...connectionOperations,
   ...lifecycleOperations,

@@ -2,14 +2,14 @@ import type { State } from "../policy/call.ts";
 import { unknownValue } from "../policy/nearest.ts";
 import type { Policy, Server } from "../policy/policy.ts";
 import { invalid } from "../policy/problem.ts";
-import { approvalState } from "./approvals.ts";
-import { catalogueOf } from "./catalogues.ts";
-import { outage } from "./circuit.ts";
+import { approvalState } from "./calls/approvals.ts";
+import { outage } from "./calls/circuit.ts";
+import { quotaWait } from "./calls/quota.ts";
+import { catalogueOf } from "./catalogue/catalogues.ts";
+import { isAccepted } from "./catalogue/definitions.ts";
+import { isConnected } from "./connections/upstream-auth.ts";
 import type { Core } from "./core.ts";
-import { isAccepted } from "./definitions.ts";
-import { quotaWait } from "./quota.ts";
-import { revocationIndex } from "./revocations.ts";
-import { isConnected } from "./upstream-auth.ts";
+import { revocationIndex } from "./revocations/revocations.ts";
 
 /** A policy joined to the rest of what this tenant knows. */
 export function stateOf(core: Core, policy: Policy): State {

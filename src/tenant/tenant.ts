@@ -2,17 +2,17 @@ import { DurableObject } from "cloudflare:workers";
 import type { Env } from "../env.ts";
 import type { Delivery } from "../fleet/wire.ts";
 import { Problem } from "../policy/problem.ts";
-import { exchange } from "./admit.ts";
 import { ring } from "./alarm.ts";
-import { type ConfigRequest, configure, preview } from "./configure.ts";
+import { exchange } from "./calls/admit.ts";
+import { watch } from "./calls/watch.ts";
+import type { Answer, Batch, Order } from "./calls/wire.ts";
+import { type ConfigRequest, configure, preview } from "./config/configure.ts";
+import { receive } from "./config/fleet-changes.ts";
 import type { Core } from "./core.ts";
-import { receive } from "./fleet-changes.ts";
 import { type Host, tenantIn } from "./lifecycle.ts";
 import { operations } from "./operations.ts";
 import { NO_TENANT, type Returned, returned } from "./remote.ts";
-import { acceptStream, onStreamClose, onStreamMessage } from "./streams.ts";
-import { watch } from "./watch.ts";
-import type { Answer, Batch, Order } from "./wire.ts";
+import { acceptStream, onStreamClose, onStreamMessage } from "./streams/streams.ts";
 
 /** The one authority for a tenant. */
 export class Tenant extends DurableObject<Env> {

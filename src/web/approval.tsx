@@ -1,5 +1,5 @@
 import type { Child } from "hono/jsx";
-import type { ApprovalView } from "../tenant/approvals.ts";
+import type { ApprovalView } from "../tenant/calls/approvals.ts";
 import { indentJson } from "./indent-json.ts";
 import { Badge, Facts, Heading, type Label, Post } from "./parts.tsx";
 import { hasHidden, Name, Text, Time } from "./text.tsx";

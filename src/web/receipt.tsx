@@ -1,7 +1,7 @@
 import type { Child } from "hono/jsx";
 import type { AuditEvent } from "../policy/events.ts";
 import { type Selector, toolPatterns } from "../policy/selector.ts";
-import type { OwnReceipt } from "../tenant/own-receipts.ts";
+import type { OwnReceipt } from "../tenant/self-service/own-receipts.ts";
 import { Subject } from "./events.tsx";
 import type { Label } from "./parts.tsx";
 import { count, Name, Time } from "./text.tsx";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { Webhook } from "standardwebhooks";
 import { test } from "vitest";
-import { AUDIT_LIMITS } from "../../src/policy/audit-limits.ts";
+import { AUDIT_LIMITS } from "../../src/policy/limits.ts";
 import { readText, serve, startGateway, supportDesk, tool } from "../support/index.ts";
 import { repeat, settled, slowCall } from "./desk.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { CONNECTION_LIMITS } from "../../src/policy/connection-limits.ts";
+import { CONNECTION_LIMITS } from "../../src/policy/limits.ts";
 import { denialOf, sendJson, supportDesk, tool } from "../support/index.ts";
 import { payments, plainBrowser, RETURN_TO, startProtected, startProvider } from "./provider.ts";
 

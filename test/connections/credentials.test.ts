@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseConfig } from "../../src/policy/config-check.ts";
-import { challengeParameter, isResourceOf } from "../../src/upstream/oauth-discovery.ts";
+import { challengeParameter, isResourceOf } from "../../src/upstream/oauth/discovery.ts";
 import { connectAgent, startIssuer, supportDesk } from "../support/index.ts";
 import { payments } from "./provider.ts";
 

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { evaluateCondition, readArguments } from "../../src/policy/condition.ts";
+import { evaluateCondition, readArguments } from "../../src/policy/condition/condition.ts";
 import { checkTemplate, resolveConfig } from "../../src/policy/template.ts";
 
 const URL_OF_DESK = "https://desk.example.com/mcp";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../../src/policy/identity-limits.ts";
+import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../../src/policy/limits.ts";
 import { connectAgent } from "../support/index.ts";
 import { REDIRECT, visitor } from "./oauth.ts";
 import { deskWithLogin } from "./provider.ts";

@@ -1,7 +1,7 @@
-import { Command, InvalidArgumentError } from "commander";
 import { once } from "node:events";
 import { availableParallelism } from "node:os";
 import { isMainThread, parentPort, Worker } from "node:worker_threads";
+import { Command, InvalidArgumentError } from "commander";
 import { PLANTS } from "./plants.ts";
 import { addCounts, type Findings, hunt, replay, search } from "./search.ts";
 

@@ -5,7 +5,7 @@ export const PLANTS: Plant[] = [
   {
     promise: "P1",
     name: "a revocation is stored, but the open tenant does not apply it",
-    file: "src/tenant/revocations.ts",
+    file: "src/tenant/revocations/revocations.ts",
     find: /[\w.]*index\.add\(.*\);/,
     replace: "",
   },
@@ -33,7 +33,7 @@ export const PLANTS: Plant[] = [
   {
     promise: "P3",
     name: "revocations are not read back after a restart",
-    file: "src/tenant/revocations.ts",
+    file: "src/tenant/revocations/revocations.ts",
     find: /active\.values\(core\)/,
     replace: "[]",
   },
@@ -47,14 +47,14 @@ export const PLANTS: Plant[] = [
   {
     promise: "P5",
     name: "the record is written just after the answer has left",
-    file: "src/tenant/admit.ts",
+    file: "src/tenant/calls/admit.ts",
     find: /\bappend\(core, [\w.]+\)/,
     replace: "setTimeout(() => $&, 20)",
   },
   {
     promise: "P5",
     name: "a failed write to D1 is taken for done",
-    file: "src/tenant/ledger.ts",
+    file: "src/tenant/record/ledger.ts",
     find: /await inTime\(writeBatch\(.*\)\)/,
     replace: "$&.catch(() => {})",
   },

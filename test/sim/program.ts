@@ -1,11 +1,11 @@
-// Loads src/ as it is, apart from a plant, with the clock, chance and the network of the simulated world as its globals.
-import { transformSync } from "esbuild";
-import { LRUCache } from "lru-cache";
 import * as nodeCrypto from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, posix } from "node:path";
 import { compileFunction } from "node:vm";
+// Loads src/ as it is, apart from a plant, with the clock, chance and the network of the simulated world as its globals.
+import { transformSync } from "esbuild";
+import { LRUCache } from "lru-cache";
 import type { Plant } from "./plants.ts";
 import { current } from "./world.ts";
 

@@ -1,5 +1,5 @@
-import { Command, InvalidArgumentError } from "commander";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Command, InvalidArgumentError } from "commander";
 import { inspect } from "../bench/inspector.ts";
 import { stopAll } from "../support/cleanup.ts";
 import { ERAS, startGateway } from "../support/index.ts";

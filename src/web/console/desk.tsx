@@ -5,7 +5,7 @@ import { invoke, mayUse } from "../../api/invoke.ts";
 import type { Operator, Route, RouteInput } from "../../api/route.ts";
 import { routes, type Routes } from "../../api/routes.ts";
 import type { Env } from "../../env.ts";
-import { PAGE_TIMES } from "../../policy/page-limits.ts";
+import { PAGE_TIMES } from "../../policy/limits.ts";
 import { Problem } from "../../policy/problem.ts";
 import { fieldsOf, type Form, readForm } from "../forms.ts";
 import { errorPage, page } from "../layout.tsx";

@@ -1,6 +1,6 @@
 import type { Child } from "hono/jsx";
 import type { Problem } from "../../policy/problem.ts";
-import type { ServerStatus } from "../../tenant/status.ts";
+import type { ServerStatus } from "../../tenant/config/status.ts";
 import { Badge, Check, Facts, Field, Heading, Live, Section, Table } from "../parts.tsx";
 import { Target } from "../receipt.tsx";
 import { count, Text, Time } from "../text.tsx";

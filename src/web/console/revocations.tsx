@@ -1,5 +1,5 @@
 import type { Child } from "hono/jsx";
-import type { AgentReport } from "../../tenant/receipts.ts";
+import type { AgentReport } from "../../tenant/revocations/receipts.ts";
 import { AuditUnavailable, unlessUnavailable } from "../events.tsx";
 import { Badge, Facts, Heading, Live, More, Post, Section, Table, withQuery } from "../parts.tsx";
 import { Outcome, STATUS_LABELS, Target, Timeline } from "../receipt.tsx";

@@ -1,8 +1,8 @@
 import type { Child } from "hono/jsx";
 import { Problem } from "../../policy/problem.ts";
 import { fits, type Selector, toolPatterns } from "../../policy/selector.ts";
-import type { PendingDefinition } from "../../tenant/definitions.ts";
-import type { ServerStatus, VersionStatus } from "../../tenant/status.ts";
+import type { PendingDefinition } from "../../tenant/catalogue/definitions.ts";
+import type { ServerStatus, VersionStatus } from "../../tenant/config/status.ts";
 import { diffLines } from "../diff-lines.ts";
 import { indentJson } from "../indent-json.ts";
 import { Badge, Facts, Heading, type Label, Post, Section, Table } from "../parts.tsx";

@@ -5,8 +5,7 @@ import type { Env } from "../../env.ts";
 import { fleetOf } from "../../fleet/remote.ts";
 import { randomId, seal, unseal } from "../../identity/seal.ts";
 import { clearCookie, readCookie, writeCookie } from "../../login/cookies.ts";
-import { TIMES } from "../../policy/limits.ts";
-import { PAGE_TIMES } from "../../policy/page-limits.ts";
+import { PAGE_TIMES, TIMES } from "../../policy/limits.ts";
 
 export type ConsoleContext = Context<{ Bindings: Env }>;
 

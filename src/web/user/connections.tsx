@@ -1,7 +1,7 @@
 import type { Child } from "hono/jsx";
 import { fingerprint } from "../../policy/digest.ts";
-import type { ConnectionInfo } from "../../tenant/connections.ts";
-import type { OwnTool } from "../../tenant/own-tools.ts";
+import type { ConnectionInfo } from "../../tenant/connections/connections.ts";
+import type { OwnTool } from "../../tenant/self-service/own-tools.ts";
 import { Badge, type Label, Live, Post, withQuery } from "../parts.tsx";
 import { count, Name, Text, Time } from "../text.tsx";
 import { type Overview, Removal } from "./removal.tsx";

@@ -1,8 +1,8 @@
 import type { Child } from "hono/jsx";
 import type { EventPage } from "../../audit/query.ts";
 import { LIMITS } from "../../policy/limits.ts";
-import type { OwnAgent } from "../../tenant/own-agents.ts";
-import type { OwnReceipt } from "../../tenant/own-receipts.ts";
+import type { OwnAgent } from "../../tenant/self-service/own-agents.ts";
+import type { OwnReceipt } from "../../tenant/self-service/own-receipts.ts";
 import { ApprovalList } from "../approval.tsx";
 import { AuditUnavailable, Result, Subject } from "../events.tsx";
 import { Badge, Empty, Heading, Live, Post, Section, Table, withQuery } from "../parts.tsx";

@@ -1,6 +1,6 @@
 import type { Child } from "hono/jsx";
 import type { AuditEvent } from "../../policy/events.ts";
-import type { OwnReceipt } from "../../tenant/own-receipts.ts";
+import type { OwnReceipt } from "../../tenant/self-service/own-receipts.ts";
 import { Outcome, Timeline } from "../receipt.tsx";
 import { Text } from "../text.tsx";
 

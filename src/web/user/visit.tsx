@@ -6,7 +6,7 @@ import type { Env } from "../../env.ts";
 import { personOf, signIn } from "../../login/session.ts";
 import type { AuditQuery } from "../../policy/audit-query.ts";
 import { tenantOf, type TenantRemote } from "../../tenant/remote.ts";
-import type { Viewer } from "../../tenant/viewer.ts";
+import type { Viewer } from "../../tenant/self-service/viewer.ts";
 import { unlessUnavailable } from "../events.tsx";
 import { requireSameOrigin } from "../forms.ts";
 import { errorPage, messagePage, page } from "../layout.tsx";
