@@ -1,12 +1,12 @@
 import { seal, unseal } from "../identity/seal.ts";
 import { openSession, personOf, sessionToken, signIn } from "../login/session.ts";
 import { ifTenantExists, type LoginContext } from "../login/tenant.ts";
-import { TENANT_NAME } from "../policy/fields.ts";
+import { serverNameField, TENANT_NAME } from "../policy/fields.ts";
 import { CONNECTION_TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Intent } from "../tenant/connections/connect-flow.ts";
 import { tenantOf } from "../tenant/remote.ts";
-import { CALLBACK_PATH, CLIENT_DOCUMENT_PATH, clientMetadata } from "../upstream/oauth/authorize.ts";
+import { CALLBACK_PATH, clientDocumentUrl, clientMetadata } from "../upstream/oauth/authorize.ts";
 import { requireSameOrigin } from "../web/forms.ts";
 import { errorPage, messagePage, pageRouter } from "../web/layout.tsx";
 import { confirmPage } from "./connect-page.tsx";
@@ -79,9 +79,12 @@ function notSignedIn(): Problem {
   return new Problem(401, "Open this from the application that you use your agent in, which signs you in here.");
 }
 
-connectRoutes.get(CLIENT_DOCUMENT_PATH, (c) =>
-  c.json({ client_id: originOf(c) + CLIENT_DOCUMENT_PATH, ...clientMetadata(originOf(c)) }),
-);
+// It is the same for a tenant or server that does not exist, so that it gives no names away.
+connectRoutes.get("/connect/:tenant/:server/client.json", (c) => {
+  const role = { origin: originOf(c), ...c.req.param() };
+  if (!TENANT_NAME.test(role.tenant) || !serverNameField.safeParse(role.server).success) return c.notFound();
+  return c.json({ client_id: clientDocumentUrl(role), ...clientMetadata(role) });
+});
 
 connectRoutes.get("/t/:tenant/me/open", async (c) => {
   // Hono answers HEAD from here too, and a link checker must not spend the link.

@@ -103,5 +103,5 @@ export async function asAgent<T>(
     }
   }
   failuresOf(request).count++;
-  throw new Unauthenticated(await challenge(presented));
+  throw new Unauthenticated(await challenge(presented, request.url));
 }

@@ -5,7 +5,7 @@ import type { IdentityConfig } from "../policy/identity-config.ts";
 import { IDENTITY_TIMES, TIMES } from "../policy/limits.ts";
 import { ACCESS_TOKEN_PREFIX, verifyAccessToken } from "./access-token.ts";
 import { readJwt, type Rejected, type Unverified, type Verified, verifyJwt } from "./jwt.ts";
-import { advertised, type Resource, RESOURCE_METADATA, resourcePath } from "./resource.ts";
+import { advertised, type Resource, RESOURCE_METADATA, resourcePath, resourceQuery } from "./resource.ts";
 import type { Keyring } from "./seal.ts";
 import { type Read, sharedReads, tick } from "./shared-reads.ts";
 
@@ -128,7 +128,7 @@ export function forgetCredential(presented: Presented): boolean {
 }
 
 /** The `WWW-Authenticate` value of a 401. It never throws. */
-export async function challenge(presented: Presented): Promise<string> {
+export async function challenge(presented: Presented, url: string): Promise<string> {
   const hasToken = bearerToken(presented.headers) !== undefined;
   const arrival = tick();
   // A client that comes without a token is about to sign in, and must not be told of settings that have changed.
@@ -136,9 +136,10 @@ export async function challenge(presented: Presented): Promise<string> {
     read.tick > arrival || (hasToken && Date.now() - read.at < TIMES.authority);
   const settings = await settingsOf(presented, accepts).catch(() => undefined);
   const { servers, scopes } = advertised(presented, settings?.value);
+  const path = resourcePath(presented) + resourceQuery(url, settings?.value);
   const fields = [
     hasToken && 'error="invalid_token"',
-    servers.length > 0 && `resource_metadata="${presented.origin}${RESOURCE_METADATA}${resourcePath(presented)}"`,
+    servers.length > 0 && `resource_metadata="${presented.origin}${RESOURCE_METADATA}${path}"`,
     scopes && `scope="${scopes.join(" ")}"`,
   ];
   return `Bearer ${fields.filter(Boolean).join(", ")}`.trim();

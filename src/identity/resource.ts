@@ -18,6 +18,14 @@ export function resourceUrl(resource: Resource): string {
   return resource.origin + resourcePath(resource);
 }
 
+/**
+ * Some clients want the resource to be their whole URL, `?servers=` and all (RFC 9728, 3.3). Only the tenant's own
+ * authorization server is known to take such a resource.
+ */
+export function resourceQuery(url: string, { login }: IdentityConfig = {}): string {
+  return login ? new URL(url).search.replaceAll("\\", "%5C") : "";
+}
+
 /** The issuer identifier of a tenant's own authorization server. */
 export function loginIssuer({ origin, tenant }: Resource): string {
   return `${origin}/t/${tenant}`;

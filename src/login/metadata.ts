@@ -1,16 +1,17 @@
-import { advertised, loginIssuer, type Resource, resourceUrl } from "../identity/resource.ts";
+import { advertised, loginIssuer, type Resource, resourceQuery, resourceUrl } from "../identity/resource.ts";
 import { serverNameField } from "../policy/fields.ts";
 import { Problem } from "../policy/problem.ts";
 import { type LoginContext, requireLogin, settingsOf } from "./tenant.ts";
 
 /** RFC 9728. It is the same for a server that does not exist, so that it gives no names away. */
 export async function resourceMetadata(c: LoginContext, resource: Resource): Promise<Response> {
-  const { servers, scopes } = advertised(resource, await settingsOf(c, resource.tenant));
+  const settings = await settingsOf(c, resource.tenant);
+  const { servers, scopes } = advertised(resource, settings);
   if (servers.length === 0 || !serverNameField.optional().safeParse(resource.server).success) {
     throw new Problem(404, "No authorization server is set up for this URL. It takes API keys only.");
   }
   return c.json({
-    resource: resourceUrl(resource),
+    resource: resourceUrl(resource) + resourceQuery(c.req.url, settings),
     authorization_servers: servers,
     scopes_supported: scopes,
     bearer_methods_supported: ["header"],

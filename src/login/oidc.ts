@@ -26,6 +26,7 @@ interface Attempt {
   expiresAt: number;
 }
 
+const USER_INFO_FIX = "If its ID tokens have every claim that you need, set login.userInfo to false.";
 const STATE = /^[\w-]{43}$/;
 
 function cookieName(state: string): string {
@@ -110,10 +111,13 @@ async function redeem(
     expectedNonce: attempt.nonce,
   });
   const claims = oauth.getValidatedIdTokenClaims(tokens);
-  if (!claims || provider.userinfo_endpoint === undefined) return claims ?? {};
+  if (!claims || provider.userinfo_endpoint === undefined || login.userInfo === false) return claims ?? {};
 
   // Okta, among others, leaves the email address and the groups out of the ID token.
   const answer = await oauth.userInfoRequest(provider, client, tokens.access_token, options());
+  // Going on without it could lose the groups that a revocation names.
+  if (!answer.ok)
+    throw new Problem(502, `The identity provider's UserInfo answered ${answer.status}. ${USER_INFO_FIX}`);
   const info = await oauth.processUserInfoResponse(provider, client, claims.sub, answer);
   const isSameEmail = (claims.email ?? info.email) === info.email;
   return { ...info, ...(!isSameEmail && { email_verified: undefined }), ...claims };

@@ -51,6 +51,7 @@ export const loginSchema = z.strictObject({
     )
     .describe("Who may sign in. Every field that is given must fit."),
   providerScopes: scopesField.optional().describe("Asked of the provider with openid. The default is email, profile."),
+  userInfo: z.boolean().optional().describe("False reads claims from the ID token alone."),
   days: z
     .number()
     .positive()
@@ -75,8 +76,8 @@ export function issuerFingerprint(issuer: IssuerConfig): string {
 
 /** Changes with any setting that can only be checked while a person signs in. */
 export function loginFingerprint(login: LoginConfig): string {
-  const { issuer, clientId, userClaim, groupsClaim, userPrefix, groupPrefix, allow } = login;
-  return fingerprint([issuer, clientId, userClaim, groupsClaim, userPrefix, groupPrefix, allow.claims]);
+  const { issuer, clientId, userClaim, groupsClaim, userPrefix, groupPrefix, userInfo = true, allow } = login;
+  return fingerprint([issuer, clientId, userClaim, groupsClaim, userPrefix, groupPrefix, userInfo, allow.claims]);
 }
 
 /** Whether the rule lets this person in, apart from its `claims`. */

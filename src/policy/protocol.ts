@@ -4,6 +4,8 @@ export const MODERN_VERSION = "2026-07-28";
 /** The versions that begin with `initialize`, newest first. */
 export const LEGACY_VERSIONS = ["2025-11-25", "2025-06-18", "2025-03-26"] as const;
 
+/** A Worker sends none by itself, and some firewalls refuse a request without one. */
+export const USER_AGENT = "Callgate";
 export const GATEWAY_INFO = { name: "callgate", title: "Callgate", version: "0.1.0" };
 
 export const TASKS_EXTENSION = "io.modelcontextprotocol/tasks";

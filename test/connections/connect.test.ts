@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { CONNECTION_LIMITS } from "../../src/policy/limits.ts";
+import { authorizationRequest } from "../../src/upstream/oauth/authorize.ts";
 import { denialOf, sendJson, supportDesk, tool } from "../support/index.ts";
 import { payments, plainBrowser, RETURN_TO, startProtected, startProvider } from "./provider.ts";
 
@@ -75,6 +77,7 @@ test("a link that did not come from the platform's page attaches no account with
 test("a link is as old as when it was made, for a revocation of older credentials", async () => {
   const { admin, provider, link, connect } = await payments();
   const url = await link();
+  await sleep(2);
   await admin.revoke({ user: "alice", issuedBefore: new Date().toISOString() });
   expect((await plainBrowser().visit(url)).status).toBe(410);
   expect(provider.requests).toEqual([]);
@@ -141,7 +144,8 @@ test.each([
 test.each([
   ["PKCE", ({ provider }) => delete provider.metadata.code_challenge_methods_supported],
   ["auth.clientId", ({ provider }) => delete provider.metadata.registration_endpoint],
-  ["no OAuth metadata", ({ provider }) => (provider.metadata.issuer = "https://other.example")],
+  ["no OAuth metadata", ({ provider }) => delete provider.metadata.token_endpoint],
+  ["another issuer, https://other.example", ({ provider }) => (provider.metadata.issuer = "https://other.example")],
   ["another resource", ({ upstream, provider }) => (upstream.metadata.resource = `${provider.origin}/mcp`)],
   ["does not use", ({ provider }) => (provider.metadata.authorization_endpoint = "javascript:void(0)")],
 ])("a provider that cannot be used gets no visitor, and the page says why: %s", async (words, spoil) => {
@@ -239,8 +243,9 @@ test("the list holds what the user may use, by the groups that the platform stat
 });
 
 test("on https, a provider that reads client metadata documents gets no registration", async () => {
-  const { gateway, provider, link } = await payments();
+  const { gateway, admin, provider, link } = await payments();
   provider.metadata.client_id_metadata_document_supported = true;
+  provider.metadata.token_endpoint_auth_methods_supported = ["none"];
   // Miniflare hands the Worker this URL as it is, with no TLS in between.
   const get = (url: string, cookie = "") => {
     const { pathname, search } = new URL(url);
@@ -251,8 +256,40 @@ test("on https, a provider that reads client metadata documents gets no registra
   const leaving = await get(opened.headers.get("location")!, opened.headers.getSetCookie()[0].split(";")[0]);
 
   const asked = Object.fromEntries(new URL(leaving.headers.get("location")!).searchParams);
-  expect(asked.client_id).toBe("https://localhost/connect/client.json");
+  expect(asked.client_id).toBe(`https://localhost/connect/${admin.name}/stripe/client.json`);
   const document = await (await get(asked.client_id)).json();
   expect(document).toMatchObject({ client_id: asked.client_id, redirect_uris: [asked.redirect_uri] });
   expect(provider.at("/register")).toEqual([]);
+});
+
+test("two servers at one provider are two clients, with one callback", async () => {
+  const { admin, config, provider, connect } = await payments();
+  const wiki = await startProtected(provider.origin, (token) => provider.access.has(token));
+  const servers = { ...config.servers, wiki: { url: wiki.url, auth: { type: "oauth" } } };
+  await admin.configure({ ...config, servers });
+  await connect();
+  await plainBrowser().visit((await admin.ok("POST", "/users/alice/connections/wiki", { returnTo: RETURN_TO })).url);
+
+  const [first, second] = provider.at("/authorize").map(({ form }) => form);
+  expect(second.client_id).not.toBe(first.client_id);
+  expect(second.redirect_uri).toBe(first.redirect_uri);
+  expect(provider.at("/register")[1].form.client_name).toBe(`Callgate for wiki at ${admin.name}`);
+});
+
+test("a stated issuer and resource still get the scopes that the server asks for", async () => {
+  const { admin, config, provider, upstream, connect } = await payments();
+  upstream.metadata.resource = "api://payments";
+  Object.assign(config.servers.stripe.auth, { issuer: provider.origin, resource: false });
+  await admin.configure(config);
+  await connect();
+  expect(provider.at("/authorize")[0].form.scope).toBe("payments");
+});
+
+test.for([
+  ["https://id.example.com/authorize", "consent"],
+  ["https://login.microsoftonline.com/acme/oauth2/v2.0/authorize", null],
+] as const)("offline access is asked of %s with the prompt %s", async ([endpoint, prompt]) => {
+  const provider = { metadata: { issuer: "", token_endpoint: "" }, scopes: ["read", "offline_access"] };
+  const request = { endpoint, provider, auth: { type: "oauth" }, clientId: "a", redirectUri: "b", state: "c" } as const;
+  expect(new URL((await authorizationRequest(request)).url).searchParams.get("prompt")).toBe(prompt);
 });

@@ -109,3 +109,15 @@ test("no token is refreshed for a call that is refused", async () => {
   expect(await agent.toolNames()).toEqual([]);
   expect(provider.requests).toEqual([]);
 });
+
+test("a token that cannot be refreshed is revoked when its server turns it down", async () => {
+  const { agent, provider, connect } = await payments();
+  provider.answer = { refresh_token: null };
+  await connect();
+  const [token] = provider.access.keys();
+  provider.access.clear();
+
+  expect(await agent.call("stripe__echo")).toBeRefused("connection_required");
+
+  await expect.poll(() => provider.at("/revoke").map(({ form }) => form.token)).toEqual([token]);
+});

@@ -231,3 +231,10 @@ test("deleting a tenant revokes its users' tokens", async () => {
   await admin.ok("DELETE", "");
   await expect.poll(() => provider.refresh.size).toBe(0);
 });
+
+test("an operator's Remove finds a user whose name is an address, in any letter case", async () => {
+  const { admin, agent } = await supportDesk({ caller: { user: "alice@example.com" } });
+  expect(await agent.call("desk__echo")).toSucceed();
+  await admin.ok("DELETE", "/users/Alice@Example.com/connections/desk");
+  expect(await agent.call("desk__echo")).toBeRefused("revoked");
+});

@@ -9,7 +9,7 @@ test.for([
   { name: "a group", target: { group: "night" } },
   { name: "an agent", target: { agent: "bot" } },
   { name: "a scope", target: { scope: "write" } },
-  { name: "older tokens", target: { issuedBefore: new Date(Date.now() - 60_000).toISOString() } },
+  { name: "older tokens", target: { all: true, issuedBefore: new Date(Date.now() - 60_000).toISOString() } },
 ])("revoking $name cuts the running call and stops the next, and spares others", async ({ target }) => {
   const grants = ["write", "admin"].map((scope) => ({ server: "desk", scope }));
   const { mint, call, admin, upstream } = await deskWithIssuer({}, { grants });

@@ -2,7 +2,7 @@ import * as fc from "fast-check";
 import { Hono } from "hono";
 import { expect, test } from "vitest";
 import { readCookie, writeCookie } from "../../src/login/cookies.ts";
-import { sendJson, serve } from "../support/index.ts";
+import { connectAgent, sendJson, serve } from "../support/index.ts";
 import { oauthClient, post, REDIRECT, visitor } from "./oauth.ts";
 import { deskWithLogin } from "./provider.ts";
 
@@ -36,6 +36,29 @@ test("a wrong client secret is named to the person and to the operator", async (
     text: expect.stringContaining("invalid_client"),
   });
   expect(JSON.stringify(await admin.status())).toContain("invalid_client");
+});
+
+test("a provider whose UserInfo refuses is named, and can be left out", async () => {
+  const { client, admin, config, login, provider } = await deskWithLogin({ allow: { everyone: true } });
+  provider.refuseUserInfo();
+  expect(await visitor().visit(client.url())).toMatchObject({
+    status: 502,
+    text: expect.stringContaining("login.userInfo"),
+  });
+
+  await admin.configure({ ...config, login: { ...login, userInfo: false } });
+  expect(await (await client.signIn()).agent.call("desk__echo")).toSucceed();
+});
+
+test("the metadata of a narrowed URL names all of it, and a client can sign in for it", async () => {
+  const { client, admin } = await deskWithLogin();
+  const resource = `${admin.mcpUrl()}?servers=desk,crm`;
+  const { headers } = await (await connectAgent(resource, undefined)).call("desk__echo");
+  const [, url] = /resource_metadata="(.*?)"/.exec(headers.get("www-authenticate")!)!;
+  expect(await (await fetch(url)).json()).toMatchObject({ resource });
+
+  const { access_token: token } = await client.signIn(visitor(), { resource });
+  expect(await (await connectAgent(resource, token)).call("desk__echo")).toSucceed();
 });
 
 test("a sign-in can be finished only in the browser that began it", async () => {

@@ -16,7 +16,9 @@ const key = generateKeyPair("RS256", { extractable: true }).then(({ privateKey }
 
 /** A real OpenID provider on loopback. Its sign-in page is ours, since the built-in one loads a font from the web. */
 export async function startProvider(configuration = {}) {
+  let refusesUserInfo = false;
   const server = await serve(async (request, response) => {
+    if (request.url === "/me" && refusesUserInfo) return void response.writeHead(401).end();
     if (!request.url?.startsWith("/interaction/")) return provider.callback()(request, response);
     if (request.method === "GET") return response.writeHead(200, { "content-type": "text/html" }).end(FORM);
     const accountId = new URLSearchParams(await readText(request)).get("login");
@@ -37,7 +39,7 @@ export async function startProvider(configuration = {}) {
     ...configuration,
     features: { devInteractions: { enabled: false }, ...configuration["features"] },
   });
-  return { ...server, issuer: server.origin };
+  return { ...server, issuer: server.origin, refuseUserInfo: () => (refusesUserInfo = true) };
 }
 
 /** The support desk, with Callgate as its authorization server and a provider behind that. */

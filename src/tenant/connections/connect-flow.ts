@@ -138,7 +138,7 @@ export async function beginConnect(core: Core, intent: Intent, origin: string): 
   const provider = await providerOf(core, endpoint.url, auth).catch(asShown);
   const { metadata, resource } = provider;
   const at = await Promise.try(() => authorizationEndpoint(metadata, auth, isLocal(core.env))).catch(asShown);
-  const client = await clientFor(core, auth, provider, { origin, isRetry }).catch(asShown);
+  const client = await clientFor(core, auth, provider, { origin, server, isRetry }).catch(asShown);
   const state = `${core.meta.name}.${randomId("st", 24)}`;
   const redirectUri = origin + CALLBACK_PATH;
   const request = { endpoint: at, provider, auth, clientId: client.id, redirectUri, state };
@@ -229,9 +229,7 @@ export async function finishConnect(core: Core, session: string, query: string):
     return { server, returnTo, outcome: code === undefined ? "declined" : "connected" };
   } catch (error) {
     if (!(error instanceof UpstreamError || error instanceof Problem)) throw error;
-    if (error instanceof GrantError && error.oauthError === "invalid_client") {
-      forgetRegistrations(core, pending.metadata.issuer);
-    }
+    if (error instanceof GrantError && error.oauthError === "invalid_client") forgetRegistrations(core, server);
     return { server, returnTo, outcome: "failed", problem: error.message };
   } finally {
     if (!core.meta.deleted) flows.delete(core, key);

@@ -11,7 +11,7 @@ import { catalogueOf } from "../catalogue/catalogues.ts";
 import { type Committed, enforce } from "../commit.ts";
 import { reseal } from "../config/reseal.ts";
 import { type Core, within } from "../core.ts";
-import { knownCallers } from "../revocations/known.ts";
+import { usersAt } from "../revocations/known.ts";
 import { type Receipt, receiptOf } from "../revocations/receipts.ts";
 import { isCutOff, revoke } from "../revocations/revocations.ts";
 import { requireServer } from "../state.ts";
@@ -111,10 +111,9 @@ export async function removeConnection(core: Core, user: string, server: string,
 
 /** An operator may name the user by verified email, as in a revocation. The tokens are kept under the user's id. */
 function removeConnectionOf(core: Core, name: string, server: string, by: string): Promise<Receipt> {
-  const callers = name.includes("@") && serversWithTokens(core, name).size === 0 ? knownCallers(core) : [];
-  const users = new Set(callers.filter(({ email }) => email === name.toLowerCase()).map(({ user }) => user));
-  const [user = name, ...others] = callers.some((caller) => caller.user === name) ? [] : users;
-  if (others.length > 0) throw new Problem(409, `Several users have this email. Name one: ${[...users].join(", ")}.`);
+  const users = serversWithTokens(core, name).size === 0 ? usersAt(core, name) : [];
+  const [user = name, ...others] = users.includes(name) ? [] : users;
+  if (others.length > 0) throw new Problem(409, `Several users have this email. Name one: ${users.join(", ")}.`);
   return removeConnection(core, user, server, by);
 }
 

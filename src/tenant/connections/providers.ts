@@ -4,7 +4,7 @@ import { sealAtRest, type Sealed, unsealAtRest } from "../../identity/seal.ts";
 import type { OAuthConfig, ProviderConfig } from "../../policy/auth-config.ts";
 import { fingerprint } from "../../policy/digest.ts";
 import { TIMES } from "../../policy/limits.ts";
-import { CLIENT_DOCUMENT_PATH, register, scopeToAsk } from "../../upstream/oauth/authorize.ts";
+import { clientDocumentUrl, register, scopeToAsk } from "../../upstream/oauth/authorize.ts";
 import { discover, type Metadata, type Provider } from "../../upstream/oauth/discovery.ts";
 import { rejected } from "../../upstream/oauth/http.ts";
 import { type OAuthClient, usualMethod } from "../../upstream/oauth/tokens.ts";
@@ -15,7 +15,7 @@ import { table } from "../store.ts";
 /** A registration younger than this is not suspected of having been forgotten by its provider. */
 const TRUSTED_REGISTRATION_MS = 3_600_000;
 
-/** By issuer, origin and scope. */
+/** By server, issuer, origin and scope. */
 const registrations = table<{ at: number; client: Sealed }>("oauth-registration");
 /** By server URL and client id: the issuer that a configured client was first used with. */
 const clientIssuers = table<string>("oauth-client-issuer");
@@ -62,7 +62,7 @@ export function configuredClient(core: Core, auth: ProviderConfig, id: string, m
 }
 
 /**
- * The configured client, else the metadata document, else a registration that all of the tenant's users share.
+ * The configured client, else the metadata document, else a registration that all of the server's users share.
  * A provider that has forgotten a registration shows the user an error and never tells Callgate, so a user
  * who is trying again (`isRetry`) gets a new one.
  */
@@ -70,22 +70,26 @@ export async function clientFor(
   core: Core,
   auth: OAuthConfig,
   provider: Provider,
-  { origin, isRetry }: { origin: string; isRetry: boolean },
+  { origin, server, isRetry }: { origin: string; server: string; isRetry: boolean },
 ): Promise<OAuthClient> {
   const { metadata } = provider;
   if (auth.clientId !== undefined) return configuredClient(core, auth, auth.clientId, metadata);
-  if (metadata.client_id_metadata_document_supported && origin.startsWith("https:")) {
-    return { id: origin + CLIENT_DOCUMENT_PATH, method: "post" };
+  const role = { origin, tenant: core.meta.name, server };
+  // The document describes a client without a secret.
+  const needsSecret = metadata.token_endpoint_auth_methods_supported?.includes("none") === false;
+  const prefersRegistration = needsSecret && metadata.registration_endpoint !== undefined;
+  if (metadata.client_id_metadata_document_supported && origin.startsWith("https:") && !prefersRegistration) {
+    return { id: clientDocumentUrl(role), method: "post" };
   }
   const scope = scopeToAsk(provider, auth);
-  const key = [metadata.issuer, origin, scope];
+  const key = [server, metadata.issuer, origin, scope];
   const context = ["oauth-registration", core.meta.id, ...key];
   const stored = registrations.get(core, key);
   const isSuspect = isRetry && Date.now() - (stored?.at ?? 0) > TRUSTED_REGISTRATION_MS;
   const known = stored && !isSuspect ? unsealAtRest<OAuthClient>(core.env, context, stored.client) : undefined;
   if (known) return known;
   return once(memoryOf(core).registering, JSON.stringify(key), async () => {
-    const { client, expiresAt } = await register(metadata, origin, scope, isLocal(core.env));
+    const { client, expiresAt } = await register(metadata, role, scope, isLocal(core.env));
     const registration = { at: Date.now(), client: sealAtRest(core.env, context, client) };
     if (!core.meta.deleted) registrations.put(core, key, registration, expiresAt);
     return client;
@@ -93,6 +97,6 @@ export async function clientFor(
 }
 
 /** For when a provider says that it does not know the client. Connections keep their own copy of theirs. */
-export function forgetRegistrations(core: Core, issuer: string): void {
-  registrations.clear(core, [issuer]);
+export function forgetRegistrations(core: Core, server: string): void {
+  registrations.clear(core, [server]);
 }

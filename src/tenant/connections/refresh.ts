@@ -6,7 +6,7 @@ import { commit } from "../commit.ts";
 import { type Core, fence, once, perTenant } from "../core.ts";
 import { forgetRegistrations, requireSecret } from "./providers.ts";
 import { type Connection, connectionOf, endpointsSharing, forgetAccount, storeConnection } from "./store.ts";
-import { awaitLateTokens, discard, resumeTeardowns } from "./teardown.ts";
+import { awaitLateTokens, discard, queueTeardown, resumeTeardowns } from "./teardown.ts";
 
 /** Ways of saying that the user must connect again. The last two are in no RFC, but in use. */
 const DEAD_GRANT = new Set(["invalid_grant", "bad_refresh_token", "invalid_refresh_token"]);
@@ -25,11 +25,13 @@ export function overtakeRefresh(core: Core, { id }: Connection, revocation: stri
   return flight && awaitLateTokens(core, revocation, flight);
 }
 
-function disconnect(core: Core, endpoint: Endpoint, user: string, reason: string): void {
+/** `unrevoked` is a connection whose tokens the provider may still honour. */
+function disconnect(core: Core, endpoint: Endpoint, user: string, reason: string, unrevoked?: Connection): void {
   const change = { action: "connection.expire", by: "callgate", user, server: endpoint.server, details: { reason } };
   // The calls that this cuts include those that wait for this refresh, so it must not wait for them in turn.
   void commit(core, change, () => {
     storeConnection(core, endpoint, user);
+    if (unrevoked) queueTeardown(core, { user, server: endpoint.server }, unrevoked);
     resumeTeardowns(core, { user, server: endpoint.server });
     for (const each of endpointsSharing(core, endpoint)) forgetAccount(core, each, user);
   });
@@ -37,7 +39,7 @@ function disconnect(core: Core, endpoint: Endpoint, user: string, reason: string
 
 async function renew(core: Core, endpoint: Endpoint, auth: OAuthConfig, user: string, old: Connection): Promise<void> {
   const { id, binding, metadata, resource, tokens: before } = old;
-  if (before.refresh === undefined) return disconnect(core, endpoint, user, "no_refresh_token");
+  if (before.refresh === undefined) return disconnect(core, endpoint, user, "no_refresh_token", old);
   const isCurrent = (): boolean => !core.meta.deleted && connectionOf(core, endpoint, user)?.id === id;
   const client = auth.secret === undefined ? old.client : { ...old.client, secret: requireSecret(core, auth.secret) };
   // An instance that has been replaced must not spend a token whose successor it cannot store.
@@ -56,7 +58,7 @@ async function renew(core: Core, endpoint: Endpoint, auth: OAuthConfig, user: st
     const reason = (error instanceof GrantError && error.oauthError) || "";
     const isForgotten = reason === "invalid_client" && auth.clientId === undefined;
     if (!isForgotten && !DEAD_GRANT.has(reason)) throw error;
-    if (isForgotten) forgetRegistrations(core, metadata.issuer);
+    if (isForgotten) forgetRegistrations(core, endpoint.server);
     disconnect(core, endpoint, user, reason);
   } finally {
     refreshesOf(core).removals.delete(id);

@@ -7,9 +7,10 @@ import { definedOnly, type OAuthClient, oauthErrorOf } from "./tokens.ts";
 
 /** One for the whole deployment, so that it is registered with each provider once. */
 export const CALLBACK_PATH = "/connect/callback";
-export const CLIENT_DOCUMENT_PATH = "/connect/client.json";
 
 const GRANT_TYPES = ["authorization_code", "refresh_token"];
+/** Entra takes `prompt=consent` to mean that an administrator's consent does not count. */
+const ENTRA = /^https:\/\/login\.microsoftonline\.(com|us)\//;
 const AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"];
 
 const registrationSchema = z.object({
@@ -19,10 +20,24 @@ const registrationSchema = z.object({
   token_endpoint_auth_method: z.string().optional().catch(undefined),
 });
 
+/**
+ * Callgate is another client for each tenant and server. A provider remembers consent and ends grants by client,
+ * so with one for all, a yes given to one server would serve any other, and one Remove would end them all.
+ */
+export interface ClientRole {
+  origin: string;
+  tenant: string;
+  server: string;
+}
+
+export function clientDocumentUrl({ origin, tenant, server }: ClientRole): string {
+  return `${origin}/connect/${tenant}/${server}/client.json`;
+}
+
 /** How Callgate describes itself, in a registration and in its client metadata document. */
-export function clientMetadata(origin: string): Record<string, unknown> {
+export function clientMetadata({ origin, tenant, server }: ClientRole): Record<string, unknown> {
   return {
-    client_name: "Callgate",
+    client_name: `Callgate for ${server} at ${tenant}`,
     redirect_uris: [origin + CALLBACK_PATH],
     grant_types: GRANT_TYPES,
     response_types: ["code"],
@@ -39,10 +54,11 @@ export function scopeToAsk({ metadata, scopes }: Provider, auth: OAuthConfig): s
 /** RFC 7591. */
 export async function register(
   metadata: Metadata,
-  origin: string,
+  role: ClientRole,
   scope: string,
   local: boolean,
 ): Promise<{ client: OAuthClient; expiresAt?: number }> {
+  const { origin } = role;
   const { registration_endpoint: url, grant_types_supported: grants = GRANT_TYPES } = metadata;
   if (url === undefined) {
     const advice = `Register a client there with the redirect URI ${origin + CALLBACK_PATH}, and set auth.clientId.`;
@@ -50,7 +66,7 @@ export async function register(
   }
   const asked = AUTH_METHODS.find((method) => metadata.token_endpoint_auth_methods_supported?.includes(method));
   const body = JSON.stringify({
-    ...clientMetadata(origin),
+    ...clientMetadata(role),
     application_type: origin.startsWith("https:") ? "web" : "native",
     grant_types: GRANT_TYPES.filter((grant) => grants.includes(grant)),
     token_endpoint_auth_method: asked ?? "client_secret_basic",
@@ -109,7 +125,7 @@ export function authorizationRequest(request: Authorization): Promise<CodeReques
   const scope = scopeToAsk(provider, auth);
   return codeRequest(endpoint, {
     // OpenID Connect has a provider ignore offline_access without it.
-    prompt: scope.split(" ").includes("offline_access") ? "consent" : undefined,
+    prompt: scope.split(" ").includes("offline_access") && !ENTRA.test(endpoint) ? "consent" : undefined,
     audience: auth.audience,
     ...auth.params,
     client_id: clientId,

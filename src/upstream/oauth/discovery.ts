@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { ProviderConfig } from "../../policy/auth-config.ts";
+import { FIELD_LIMITS } from "../../policy/limits.ts";
 import { jsonOf, reachPublic, rejected } from "./http.ts";
 
 /** A field that a provider fills wrongly is as good as absent. */
@@ -81,11 +82,6 @@ async function describeResource(url: string, local: boolean): Promise<ResourceHi
   const places = [...(named ? [URL.parse(named, url)?.href ?? named] : []), wellKnown + withoutSlash(pathname)];
   const document = await firstDocument([...places, wellKnown], resourceSchema, local);
   if (!document) return { scopes };
-  if (!isResourceOf(document.resource, url)) {
-    throw rejected(
-      "The server's OAuth metadata describes another resource. Check its url, or set auth.issuer and auth.resource.",
-    );
-  }
   const { resource, authorization_servers: issuers, scopes_supported: supported } = document;
   return { issuer: issuers?.[0], resource, scopes: scopes ?? supported };
 }
@@ -106,15 +102,35 @@ async function describeIssuer(issuer: string, local: boolean): Promise<Metadata>
   const own = metadataSchema.refine((metadata) => withoutSlash(metadata.issuer) === withoutSlash(issuer));
   const metadata = await firstDocument(metadataUrls(url), own, local);
   if (metadata) return metadata;
+  const named = URL.parse((await firstDocument(metadataUrls(url), metadataSchema, local))?.issuer ?? "");
+  if (named) {
+    const other = withoutSlash(named.origin + named.pathname).slice(0, FIELD_LIMITS.textLength);
+    throw rejected(
+      `The OAuth metadata at ${url.host} names another issuer, ${other}. If you trust it, set auth.issuer.`,
+    );
+  }
   throw rejected(`${url.host} publishes no OAuth metadata for this issuer. Set auth.issuer, or auth.tokenUrl.`);
+}
+
+/** What the server says about itself, as far as the config leaves it open. */
+async function hintsFor(url: string, auth: ProviderConfig, local: boolean): Promise<ResourceHints> {
+  if (auth.tokenUrl !== undefined) return {};
+  if (auth.issuer !== undefined && (auth.type !== "oauth" || auth.resource !== undefined)) {
+    const needsScopes = auth.scopes === undefined && auth.type !== "token_exchange";
+    return needsScopes ? { scopes: (await describeResource(url, local)).scopes } : {};
+  }
+  const hints = await describeResource(url, local);
+  if (hints.resource === undefined || isResourceOf(hints.resource, url)) return hints;
+  throw rejected(
+    "The server's OAuth metadata describes another resource. Check its url, or set auth.issuer and auth.resource.",
+  );
 }
 
 /** Finds the provider of the server at `url`. What the config states is not looked up. No request carries a credential. */
 export async function discover(url: string, auth: ProviderConfig, local: boolean): Promise<Provider> {
   const { issuer, tokenUrl } = auth;
   const { authorizationUrl, revocationUrl } = auth.type === "oauth" ? auth : {};
-  const isStated = (issuer ?? tokenUrl) !== undefined && (auth.type !== "oauth" || auth.resource !== undefined);
-  const hints = isStated || tokenUrl !== undefined ? {} : await describeResource(url, local);
+  const hints = await hintsFor(url, auth, local);
   // Before RFC 9728 was part of MCP, a server was its own provider.
   const metadata: Metadata =
     tokenUrl === undefined

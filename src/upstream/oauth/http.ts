@@ -1,5 +1,6 @@
 import { CONNECTION_LIMITS, LIMITS, TIMES } from "../../policy/limits.ts";
 import { Problem } from "../../policy/problem.ts";
+import { USER_AGENT } from "../../policy/protocol.ts";
 import { urlFault } from "../../policy/url-guard.ts";
 import { readBytes } from "../body.ts";
 import { UpstreamError } from "../upstream-error.ts";
@@ -28,9 +29,8 @@ export async function reach(url: string, init: RequestInit, local: boolean): Pro
   requireReachable(url, local);
   const signal = init.signal ?? AbortSignal.timeout(TIMES.handshake);
   const { host } = new URL(url);
-  // A Worker sends no User-Agent by itself, and some providers refuse a request without one.
   const headers = new Headers(init.headers);
-  headers.set("user-agent", "Callgate");
+  headers.set("user-agent", USER_AGENT);
   const response = await fetch(url, { ...init, headers, signal, redirect: "manual" }).catch(() => {
     throw unavailable(`${host} cannot be reached, or did not answer in time.`);
   });
