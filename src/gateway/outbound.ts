@@ -43,6 +43,8 @@ export function outboundRequest(
     nameKey,
     mapStrings(params.get(nameKey) ?? "", namePath, () => route.name),
   );
+  // It would start one of 2025-11-25's tasks, which outlives its call and which no revocation could stop.
+  if (!modern) params.delete("task");
   const meta = metaFor(params.get("_meta"), visit.view.client, modern, route.logLevel);
   if (meta === undefined) params.delete("_meta");
   else params.set("_meta", meta);

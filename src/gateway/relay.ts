@@ -1,4 +1,4 @@
-import { entries, isObject, type Members, members, objectText, stringOf } from "../policy/json.ts";
+import { entries, isObject, type Members, members, objectText, stringOf, withMembers } from "../policy/json.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Refusal } from "../policy/refusals.ts";
@@ -28,11 +28,20 @@ const LINGER_MS = 1000;
 const CANCEL_WAIT_MS = 500;
 const ENDED_TASK = ["completed", "failed", "cancelled"];
 
+/** The older era requires an id in a URL elicitation, which 2026-07-28 has dropped. */
+function withElicitationId(request: string): string {
+  const params = members(members(request).get("params"));
+  if (stringOf(params.get("mode")) !== "url" || params.has("elicitationId")) return request;
+  return withMembers(request, { params: objectText(params.set("elicitationId", `"${crypto.randomUUID()}"`)) });
+}
+
 /** Puts a 2026-07-28 upstream's questions to an older client, and gives the params of the round that answers them. */
 async function gatherInput({ asides, flight }: Passage, params: Members, result: Members): Promise<Members> {
   const responses = entries(result.get("inputRequests")).map(async ([key, request]): Promise<[string, string]> => {
     const method = stringOf(members(request).get("method"));
-    const answer = members(await asides.ask(request, method)).get("result");
+    const answer = members(
+      await asides.ask(method === "elicitation/create" ? withElicitationId(request) : request, method),
+    ).get("result");
     if (answer !== undefined) return [key, answer];
     throw new UpstreamError("outcome_unknown", "The server needs input that the client did not give.");
   });

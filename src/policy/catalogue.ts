@@ -19,8 +19,8 @@ export interface Item {
   digest: string;
   /** The upstream lists it only for a client that has all the abilities in one of these sets. */
   needs?: Ability[][];
-  /** Its output schema is not an object's, which only 2026-07-28 allows. */
-  looseOutput?: boolean;
+  /** The members of its definition that an older client gets otherwise. */
+  older?: Record<string, string>;
   headerParams?: HeaderParam[];
   /** The `ui://` resource that shows this tool's results. */
   ui?: string;

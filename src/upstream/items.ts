@@ -5,6 +5,7 @@ import { canonical, entries, isDeeperThan, isObject, objectText } from "../polic
 import { LIMITS } from "../policy/limits.ts";
 import { fieldName } from "../policy/problem.ts";
 import { headerParamsOf } from "./headers.ts";
+import { olderSchemas } from "./older-tools.ts";
 
 export const LISTS = {
   tools: { method: "tools/list", capability: "tools", key: "name", type: "Tool" },
@@ -39,14 +40,14 @@ function toolItem(name: string, json: string, tool: Record<string, unknown>): It
   if (typeof headerParams === "string") return headerParams;
   const meta = isObject(tool._meta) ? tool._meta : {};
   const ui = isObject(meta.ui) ? meta.ui.resourceUri : meta["ui/resourceUri"];
-  const { outputSchema } = tool;
+  const older = olderSchemas(json, tool);
   return {
     name,
     json,
     digest: sha256(pinnedPart(json)),
     ...(headerParams.length > 0 && { headerParams }),
     ...(typeof ui === "string" && { ui }),
-    ...(isObject(outputSchema) && outputSchema.type !== "object" && { looseOutput: true }),
+    ...(older && { older }),
   };
 }
 

@@ -28,7 +28,7 @@ function unreadable(): UpstreamError {
   return new UpstreamError("outcome_unknown", "The server's answer is not JSON-RPC.", { unreadable: true });
 }
 
-function parseMessages(text: string): Message[] {
+export function parseMessages(text: string): Message[] {
   let value: unknown;
   try {
     value = JSON.parse(text);

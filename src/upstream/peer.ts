@@ -6,10 +6,11 @@ import {
 } from "@modelcontextprotocol/server";
 import { isObject } from "../policy/json.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
-import { type Capabilities, GATEWAY_INFO, MODERN_VERSION } from "../policy/protocol.ts";
+import { type Capabilities, GATEWAY_INFO, MODERN_VERSION, USER_AGENT } from "../policy/protocol.ts";
+import { readText } from "./body.ts";
 import { encodeHeader, NAME_FIELDS } from "./headers.ts";
-import { bodyMessages, isAnswerTo, type Message, messagesOf } from "./messages.ts";
-import { asUpstreamError, UpstreamError } from "./upstream-error.ts";
+import { isAnswerTo, type Message, messagesOf, parseMessages } from "./messages.ts";
+import { asUpstreamError, type Stale, UpstreamError } from "./upstream-error.ts";
 
 /** One upstream, and all that a request to it needs. Nothing of the client's own request is in here. */
 export interface Peer {
@@ -31,6 +32,9 @@ export interface Outgoing {
 /** Cloudflare's own answers when it could not open a connection to the origin, so that nothing was sent. */
 const CONNECT_FAILURES = new Set([521, 523, 525, 526, 530]);
 const GATEWAY_FAILURES = new Set([502, 503, 504, 520, 522, 524]);
+/** What servers of the official examples say to a session that they do not know. No tool's own error reads like it. */
+const LOST_SESSION = /^(bad request: )?(no valid|invalid( or missing)?) session id/i;
+const ACCEPT = "application/json, text/event-stream";
 export const HEADER_MISMATCH = -32020;
 export const UNSUPPORTED_VERSION = -32022;
 
@@ -40,7 +44,7 @@ export function isModern(peer: Peer): boolean {
 
 /** Sends one HTTP request. Redirects are not followed, since the credential would go along. */
 export function send(peer: Peer, { method = "POST", body, headers, signal }: Outgoing): Promise<Response> {
-  const all: Record<string, string> = { ...headers, ...peer.auth, accept: "application/json, text/event-stream" };
+  const all: Record<string, string> = { ...headers, "user-agent": USER_AGENT, ...peer.auth, accept: ACCEPT };
   if (body !== undefined) all["content-type"] = "application/json";
   if (peer.protocolVersion !== undefined) all["mcp-protocol-version"] = peer.protocolVersion;
   if (peer.sessionId !== undefined) all["mcp-session-id"] = peer.sessionId;
@@ -86,6 +90,10 @@ function statusError(peer: Peer, { status, headers }: Response): UpstreamError {
   return new UpstreamError("outcome_unknown", `${said}.`, { status, down: GATEWAY_FAILURES.has(status) });
 }
 
+function lostSession(status: number, stale: Stale): UpstreamError {
+  return new UpstreamError("upstream_unavailable", "The server rejects its session.", { status, stale });
+}
+
 /**
  * What to believe of an answer to request `id` whose status is not 2xx: a JSON-RPC error to relay,
  * or else it throws what the status proves.
@@ -97,8 +105,11 @@ export async function errorAnswer(peer: Peer, response: Response, id: string | n
     await response.body?.cancel();
     throw failure;
   }
-  const [message] = await bodyMessages(response).catch(() => []);
+  const text = (await readText(response, LIMITS.resultBytes).catch(() => "")) ?? "";
+  const [message] = await Promise.try(parseMessages, text).catch(() => []);
   const error = message?.value.error;
+  const words = isObject(error) ? String(error.message) : text;
+  if (status === 400 && peer.sessionId !== undefined && LOST_SESSION.test(words)) throw lostSession(status, "session");
   if (!message || !isObject(error)) throw failure;
   // A transport's rejection comes before any handler has seen the request, so it carries no id.
   const complaint = status === 400 && message.value.id !== id ? String(error.message) : "";
@@ -112,10 +123,7 @@ export async function errorAnswer(peer: Peer, response: Response, id: string | n
       stale: "protocol",
     });
   }
-  if (/session|not initialized/i.test(complaint)) {
-    const stale = isModern(peer) ? "protocol" : "session";
-    throw new UpstreamError("upstream_unavailable", "The server rejects its session.", { status, stale });
-  }
+  if (/session|not initialized/i.test(complaint)) throw lostSession(status, isModern(peer) ? "protocol" : "session");
   return message;
 }
 

@@ -1,5 +1,12 @@
 import { METHOD_NOT_FOUND } from "@modelcontextprotocol/server";
-import { type CatalogueData, type Item, LIST_KINDS, type ListKind, type Withheld } from "../policy/catalogue.ts";
+import {
+  type Catalogue,
+  type CatalogueData,
+  type Item,
+  LIST_KINDS,
+  type ListKind,
+  type Withheld,
+} from "../policy/catalogue.ts";
 import { elements, members } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { ABILITIES, type Ability, type Capabilities, carriedCapabilities } from "../policy/protocol.ts";
@@ -91,14 +98,21 @@ async function abilityTools(peer: Peer, plain: Item[], signal: AbortSignal): Pro
   });
 }
 
-async function readLists({ peer, ...about }: Greeting, signal: AbortSignal): Promise<CatalogueData> {
+async function readLists({ peer, ...about }: Greeting, signal: AbortSignal, known?: Catalogue): Promise<CatalogueData> {
   const { url, protocolVersion } = peer;
   const stateful = peer.sessionId !== undefined;
   const lists = { tools: [], prompts: [], resources: [], resourceTemplates: [] };
   const data: CatalogueData = { url, protocolVersion, stateful, ...about, ...lists, withheld: [] };
   const reading = { peer, signal, room: { left: LIMITS.catalogueBytes }, withheld: data.withheld };
   for (const kind of LIST_KINDS) {
-    if (about.capabilities[LISTS[kind].capability]) data[kind] = await readList(kind, reading);
+    if (!about.capabilities[LISTS[kind].capability]) continue;
+    data[kind] = await readList(kind, reading).catch((thrown: unknown) => {
+      // A server whose prompts or resources cannot be listed still has its tools.
+      const { message, details } = asUpstreamError(thrown);
+      if (kind === "tools" || details.stale || signal.aborted) throw thrown;
+      data.withheld.push({ kind, name: "*", reason: message });
+      return [...(known?.[kind].values() ?? [])];
+    });
   }
   // A stateless older server has forgotten the handshake by the time that it lists.
   if (about.capabilities.tools && (stateful || isModern(peer))) {
@@ -107,11 +121,11 @@ async function readLists({ peer, ...about }: Greeting, signal: AbortSignal): Pro
   return data;
 }
 
-/** Everything that an upstream offers, whole, or else it throws. It leaves no session open. */
-export async function readCatalogue(peer: Peer, signal: AbortSignal): Promise<CatalogueData> {
+/** What an upstream offers. A list is read whole or stays as it is `known`. It leaves no session open. */
+export async function readCatalogue(peer: Peer, signal: AbortSignal, known?: Catalogue): Promise<CatalogueData> {
   const greeting = await greet(peer, signal);
   try {
-    return await readLists(greeting, signal);
+    return await readLists(greeting, signal, known);
   } finally {
     await closeSession(greeting.peer, signal);
   }

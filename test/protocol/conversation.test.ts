@@ -1,5 +1,7 @@
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, test } from "vitest";
 import { ERAS, supportDesk, tool } from "../support/index.ts";
+import { connectSdk1 } from "../support/sdk.ts";
 import { ERA_PAIRS, speaking, textOf } from "./helpers.ts";
 
 const LOG_LEVEL = "io.modelcontextprotocol/logLevel";
@@ -214,4 +216,30 @@ describe("tasks", () => {
     expect(await agent.request("tasks/get", { taskId })).not.toSucceed();
     expect(upstream.received("tasks/get")).toEqual([]);
   });
+});
+
+test("a 2026-07-28 upstream's URL elicitation is understood by SDK 1.x", async () => {
+  const params = { mode: "url", message: "Sign the form.", url: "https://forms.example.com/1" };
+  const run = (
+    _,
+    {
+      request: {
+        params: { inputResponses },
+      },
+    },
+  ) =>
+    inputResponses
+      ? { content: [{ type: "text", text: inputResponses.sign.action }] }
+      : { resultType: "input_required", inputRequests: { sign: { method: "elicitation/create", params } } };
+  const { admin, agent } = await supportDesk({ upstream: { tools: [tool("sign", { run })] } });
+  const client = await connectSdk1(admin.mcpUrl(), agent.key, { capabilities: { elicitation: { url: {} } } });
+  client.setRequestHandler(ElicitRequestSchema, () => ({ action: "accept" }));
+
+  expect(await client.call("desk__sign")).toMatchObject({ content: [{ text: "accept" }] });
+});
+
+test("an older upstream is not asked for a task, which no revocation could stop", async () => {
+  const { agent, upstream } = await supportDesk({ upstream: { era: "legacy" }, agent: { era: "legacy" } });
+  expect(await agent.request("tools/call", { name: "desk__echo", task: { ttl: 60_000 } })).toSucceed();
+  expect(upstream.calls[0].params).toEqual({ name: "echo" });
 });

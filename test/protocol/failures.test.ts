@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { connectAgent, ERAS, sendJson, startUpstream, supportDesk, tool } from "../support/index.ts";
 import { quiet, textOf } from "./helpers.ts";
 
+const LOST = "Bad Request: No valid session ID provided";
 const SSE = { "content-type": "text/event-stream" };
 
 describe.each(ERAS)("a %s client", (era) => {
@@ -165,4 +166,19 @@ test("a dead upstream's tools stay listed and are refused untried, until it is b
   await dead.start();
   await expect.poll(refusal, { interval: 200 }).toBeUndefined();
   expect(dead.calls).toHaveLength(1);
+});
+
+test.for([
+  ["with the request's id", (id) => JSON.stringify({ jsonrpc: "2.0", id, error: { code: -32000, message: LOST } })],
+  ["as plain text", () => LOST],
+] as const)("a session that the upstream rejects with a 400 %s is renewed", async ([, body]) => {
+  const { agent, upstream } = await supportDesk({ upstream: { era: "legacy", stateful: true } });
+  expect(await agent.call("desk__echo")).toSucceed();
+  const lost = upstream.calls[0].headers["mcp-session-id"];
+  upstream.intercept("tools/call", ({ headers, message }, response) =>
+    headers["mcp-session-id"] === lost ? response.writeHead(400).end(body(message.id)) : false,
+  );
+
+  expect(await agent.call("desk__echo")).toSucceed();
+  expect(upstream.calls).toHaveLength(3);
 });

@@ -55,7 +55,7 @@ describe.each(ERA_PAIRS)("a $client client and a $server upstream", ({ client, s
       expect(await agent.request(method, params, how)).toSucceed();
       const [{ headers, params: sent }] = upstream.received(method);
       expect(sent._meta["example.com/trace"]).toBe("abc");
-      expect(headers["mcp-protocol-version"]).toBe(version ?? "2026-07-28");
+      expect(headers).toMatchObject({ "mcp-protocol-version": version ?? "2026-07-28", "user-agent": "Callgate" });
       for (const own of [agent.key, "theirs", agent.sessionId ?? "none"]) {
         expect(JSON.stringify(headers)).not.toContain(own);
       }

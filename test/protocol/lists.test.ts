@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { connectAgent, sendJson, serve, startGateway, startUpstream, supportDesk, tool } from "../support/index.ts";
-import { SDKS } from "../support/sdk.ts";
+import { connectSdk1, SDKS } from "../support/sdk.ts";
 import { ERA_PAIRS, LIBRARY, speaking, textOf } from "./helpers.ts";
 
 const numbered = (count: number, fields = {}) => Array.from({ length: count }, (_, n) => tool(`t${n}`, fields));
@@ -210,4 +210,46 @@ test("the status says what is wrong with a server in words that can be acted on"
     locked: { problem: expect.stringMatching(/401.*auth/) },
     gone: { problem: expect.stringContaining("Check that it is running") },
   });
+});
+
+test("schemas that SDK 1.x cannot take cost it no tool, and reach a 2026-07-28 client as they are", async () => {
+  const output = (fields) => ({ outputSchema: { type: "object", ...fields } });
+  const sound = output({ properties: { type: { $ref: "#/$defs/a~1b" } }, $defs: { "a/b": { const: { type: 1 } } } });
+  const tools = [
+    tool("sound", sound),
+    tool("bare", { inputSchema: { type: "object", properties: { any: true, none: false } } }),
+    tool("bare_output", output({ properties: { any: true } })),
+    tool("required", output({ required: null })),
+    tool("dangling", output({ properties: { a: { $ref: "#/$defs/gone" } } })),
+    tool("remote", output({ properties: { a: { $ref: "other.json" } } })),
+    tool("float", output({ properties: { a: { type: "float" } } })),
+    tool("pattern", output({ properties: { a: { type: "string", pattern: "(?P<name>a)" } } })),
+  ];
+  const { admin, agent } = await supportDesk({ upstream: { tools } });
+
+  const listed = (await (await connectSdk1(admin.mcpUrl(), agent.key)).listTools()).tools;
+
+  expect(listed).toHaveLength(tools.length);
+  expect(listed[1].inputSchema.properties).toEqual({ any: {}, none: { not: {} } });
+  expect(listed.flatMap(({ outputSchema }) => outputSchema ?? [])).toEqual([
+    sound.outputSchema,
+    output({ properties: { any: {} } }).outputSchema,
+  ]);
+  const schemas = ({ inputSchema, outputSchema }: any) => ({ inputSchema, outputSchema });
+  expect((await agent.request("tools/list")).result.tools.map(schemas)).toEqual(tools.map(schemas));
+});
+
+test("a server whose resources cannot be listed keeps them, and its tools stay current", async () => {
+  const { admin, agent, upstream } = await supportDesk({ upstream: LIBRARY });
+  const { resources } = (await agent.request("resources/list")).result;
+  upstream.intercept("resources/list", (_, response) => response.writeHead(403).end());
+  upstream.tools.push(tool("new"));
+
+  await admin.refresh("desk");
+
+  expect(await agent.call("desk__new")).toSucceed();
+  expect((await agent.request("resources/list")).result.resources).toEqual(resources);
+  expect((await admin.status()).servers.desk.versions.v1.withheld).toMatchObject([
+    { kind: "resources", name: "*", reason: expect.stringContaining("403") },
+  ]);
 });

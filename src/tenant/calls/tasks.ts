@@ -52,7 +52,13 @@ export async function openTask(
   const { party, call, admittedAt: createdAt, verdict } = running;
   // An upstream may lengthen a task's life later, so the handle is kept for at least the default.
   const expiresAt = Date.now() + Math.max(ttlMs ?? 0, TIMES.task);
-  const task = { party, call: { ...call, args: undefined, facts: verdict?.facts ?? {} }, taskId, createdAt, expiresAt };
+  const task = {
+    party,
+    call: { ...call, args: undefined, facts: call.known ?? verdict?.facts ?? {} },
+    taskId,
+    createdAt,
+    expiresAt,
+  };
   openOf(core).set(handle, task);
   tasks.put(core, [handle], task, expiresAt);
   unfinished.put(core, [handle], true, expiresAt);

@@ -1,6 +1,6 @@
 import type { Credential } from "../../policy/caller.ts";
 import type { ListKind } from "../../policy/catalogue.ts";
-import { mapStrings, withMembers } from "../../policy/json.ts";
+import { mapStrings } from "../../policy/json.ts";
 import { TIMES } from "../../policy/limits.ts";
 import { grantedServers, list, type Listed } from "../../policy/listing.ts";
 import { exposedName, exposedUri } from "../../policy/names.ts";
@@ -8,6 +8,7 @@ import type { Endpoint, Server } from "../../policy/policy.ts";
 import { type Capabilities, type Client, MODERN_VERSION } from "../../policy/protocol.ts";
 import { chooseVersion } from "../../policy/versions.ts";
 import { LISTS } from "../../upstream/items.ts";
+import { forOlderClient } from "../../upstream/older-tools.ts";
 import { requireParty } from "../callers/credentials.ts";
 import { requireClient } from "../calls/sessions.ts";
 import { type Core, within } from "../core.ts";
@@ -85,8 +86,7 @@ export async function listItems(core: Core, view: View, kind: ListKind): Promise
   const servers = grantedServers(core.state, caller, view.only);
   const definitions = list(core.state, caller, servers, kind, Date.now(), view.client).map((listed) => {
     const json = view.shared ? exposedJson(kind, listed) : listed.item.json;
-    // An older client rejects the whole list over an output schema that is not an object's.
-    return listed.item.looseOutput && !view.client.modern ? withMembers(json, { outputSchema: undefined }) : json;
+    return listed.item.older && !view.client.modern ? forOlderClient(json, listed.item.older) : json;
   });
   return `[${definitions.join(",")}]`;
 }

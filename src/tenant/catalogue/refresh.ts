@@ -69,10 +69,11 @@ function fetchCatalogue(core: Core, endpoint: Endpoint, { user, subjectToken }: 
       const auth = await obtainAuth(core, endpoint, user, { subjectToken, isRead: true, signal });
       // Nothing is sent on the word of an instance that has been replaced, and a write proves that this one has not.
       storeReading(core, endpoint, user, readingOf(core, endpoint, user));
-      return readCatalogue({ url, auth }, signal).catch(async (error: unknown) => {
+      const known = catalogueOf(core, endpoint, user);
+      return readCatalogue({ url, auth }, signal, known).catch(async (error: unknown) => {
         if (asUpstreamError(error).details.stale !== "credential") throw error;
         const renewed = await obtainAuth(core, endpoint, user, { rejected: auth, subjectToken, isRead: true, signal });
-        return readCatalogue({ url, auth: renewed }, signal);
+        return readCatalogue({ url, auth: renewed }, signal, known);
       });
     },
   );

@@ -1,5 +1,6 @@
 import { log, logError } from "../../log.ts";
 import { AUDIT_LIMITS } from "../../policy/limits.ts";
+import { USER_AGENT } from "../../policy/protocol.ts";
 import { atomically } from "../commit.ts";
 import { type Core, once, perTenant, ringBy, within } from "../core.ts";
 import { errand } from "../errands.ts";
@@ -31,7 +32,7 @@ function isCurrent(core: Core, { name, url }: Sink): boolean {
 async function send(core: Core, sink: Sink, message: Message): Promise<Failure | undefined> {
   const prepared = sink.prepare(message);
   if ("problem" in prepared) return prepared;
-  const headers = { "content-type": "application/json", "user-agent": "callgate", ...prepared.headers };
+  const headers = { "content-type": "application/json", "user-agent": USER_AGENT, ...prepared.headers };
   const finished = new AbortController();
   const post = (unwanted: AbortSignal): Promise<Response> => {
     const signal = AbortSignal.any([unwanted, finished.signal]);
