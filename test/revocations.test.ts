@@ -214,7 +214,8 @@ describe("a revocation", () => {
 
   test("of everything must say so", async () => {
     const { admin, agent } = await supportDesk();
-    expect((await admin.request("POST", "/revocations", { reason: "oops", force: true })).status).toBe(422);
+    for (const terms of [{ reason: "oops", force: true }, { issuedBefore: new Date().toISOString() }])
+      expect((await admin.request("POST", "/revocations", terms)).status).toBe(422);
     expect(await agent.call("desk__echo")).toSucceed();
     await admin.revoke({ all: true });
     expect(await agent.call("desk__echo")).toBeRefused("revoked");
@@ -230,6 +231,34 @@ describe("a revocation", () => {
     await admin.revoke({ scope: "write" });
     expect(await agent.call("desk__close_ticket")).toBeRefused("revoked");
     expect(await agent.call("desk__echo")).toSucceed();
+  });
+
+  test("of a scope also ends the exemptions that the scope gave", async () => {
+    const when = "!('admin' in caller.scopes)";
+    const config = { approvals: [{ server: "desk", tool: "close_ticket", when }] };
+    const { admin, agent, upstream } = await supportDesk({ config, caller: { scopes: ["admin"] } });
+    await admin.revoke({ tool: "list_tickets", when });
+    for (const tool of ["close_ticket", "list_tickets"]) expect(await agent.call(`desk__${tool}`)).toSucceed();
+
+    await admin.revoke({ scope: "admin" });
+
+    expect(await agent.call("desk__close_ticket")).toBeRefused("approval_required");
+    expect(await agent.call("desk__list_tickets")).toBeRefused("revoked");
+    expect(upstream.calls).toHaveLength(2);
+  });
+
+  test("can be repeated after what it names has gone", async () => {
+    const { admin } = await supportDesk();
+    const { id } = await admin.revoke({ server: "desk", tool: "echo" });
+    await admin.configure({});
+    expect((await admin.revoke({ server: "desk", tool: "echo" })).id).toBe(id);
+  });
+
+  test("of a key that is pasted in place of its id is refused even by force, and repeats it nowhere", async () => {
+    const { admin, agent } = await supportDesk();
+    const { status, text } = await admin.request("POST", "/revocations", { key: agent.key, force: true });
+    expect([status, text]).toEqual([422, expect.stringContaining("key's id")]);
+    expect(text + JSON.stringify(await admin.audit())).not.toContain(agent.key);
   });
 
   test("hides the tool, unless it is to stay listed", async () => {

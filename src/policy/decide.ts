@@ -19,6 +19,8 @@ interface Conditions {
   /** Whether a rule that withholds authority applies. It does if its condition cannot be evaluated. */
   withholds(rule: Rule): boolean;
   facts: Facts;
+  /** The caller without the scopes that are revoked. From then on, what withholds from either of the two applies. */
+  lesser?: Caller;
   /** Set once a condition has asked for arguments that did not come along. */
   starved: boolean;
 }
@@ -52,7 +54,10 @@ function conditionsOf(state: State, caller: Caller, at: Located): Conditions {
   };
   const conditions: Conditions = {
     gives: ({ selector: { when } }, to = caller) => when === undefined || evaluate(when, to, true) === true,
-    withholds: ({ selector: { when } }) => when === undefined || evaluate(when, caller, false) !== false,
+    withholds: ({ selector: { when } }) =>
+      when === undefined ||
+      evaluate(when, caller, false) !== false ||
+      (conditions.lesser !== undefined && evaluate(when, conditions.lesser, false) !== false),
     facts,
     starved: false,
   };
@@ -77,9 +82,10 @@ function judgeAuthority(state: State, caller: Caller, at: Located, now: number, 
   const grants = grantsFor(state, caller, at);
   if (grants.length === 0) return { decision: "unknown_tool", ...judged };
 
-  const covering = state.revocations
+  const inForce = state.revocations
     .matching(caller, target)
-    .filter((rule) => isInForce(rule, caller, now) && holdsScope(rule.selector, caller) && when.withholds(rule));
+    .filter((rule) => isInForce(rule, caller, now) && holdsScope(rule.selector, caller));
+  const covering = inForce.filter((rule) => when.withholds(rule));
   const outright = covering.filter(({ selector }) => selector.scope === undefined);
   const revoked = (revocations: typeof covering): Refused => {
     return { decision: "revoked", ...judged, revocations, rule: revocations[0]?.id };
@@ -90,7 +96,9 @@ function judgeAuthority(state: State, caller: Caller, at: Located, now: number, 
   if (grant && covering.length > 0) {
     // What is left are revocations of scopes. The call stands only if it also stands without them.
     const scopes = caller.scopes.filter((scope) => !covering.some(({ selector }) => selector.scope === scope));
-    const lesser = { ...caller, scopes };
+    const lesser = (when.lesser = { ...caller, scopes });
+    const uncovered = inForce.filter((rule) => rule.selector.scope === undefined && when.withholds(rule));
+    if (uncovered.length > 0) return revoked([...uncovered, ...covering]);
     grant = grants.find((each) => holdsScope(each.selector, lesser) && when.gives(each) && when.gives(each, lesser));
     if (!grant) return revoked(covering);
   }

@@ -36,8 +36,10 @@ export function effectsOn(state: State, caller: Caller, now: number): Effect[] {
     ...grants.map(({ selector }) => effectOf("grant", selector, caller)),
     ...revocations.map(({ selector, keepListed }) => effectOf(keepListed ? "refuse" : "hide", selector, caller)),
   ];
-  // Once a scope is revoked, grants' conditions are asked about a caller who lacks it, and may read anything else too.
-  const asksAgain = revocations.some(({ selector }) => selector.scope) && grants.some(({ selector }) => selector.when);
+  // Once a scope is revoked, conditions are asked about a caller who lacks it, and may read anything else too.
+  const asksAgain =
+    revocations.some(({ selector }) => selector.scope) &&
+    [...grants, ...revocations].some(({ selector }) => selector.when);
   return asksAgain ? [...effects, { text: JSON.stringify(caller) }] : effects;
 }
 

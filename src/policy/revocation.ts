@@ -43,7 +43,7 @@ export function selectorOf(input: RevocationInput): Selector {
 /** The selector of a revocation, which may be empty only on purpose. */
 export function requireSelector(input: RevocationInput): Selector {
   const selector = selectorOf(input);
-  if (Object.keys(selector).length > 0 || input.issuedBefore !== undefined || input.all) return selector;
+  if (Object.keys(selector).length > 0 || input.all) return selector;
   throw invalid([
     { field: "all", message: 'This would revoke everything for everyone. Add "all": true if that is meant.' },
   ]);

@@ -7,7 +7,8 @@ export const whoShape = {
   user: textField.optional(),
   group: textField.optional(),
   agent: textField.optional(),
-  key: textField.optional(),
+  // A key that is pasted in place of its id would match nothing, and be stored and recorded as it is.
+  key: textField.startsWith("key_", "Give the key's id, which starts with key_.").optional(),
 };
 
 export const selectorShape = {

@@ -26,13 +26,15 @@ import type { Core } from "./core.ts";
 import { lifecycleOperations } from "./lifecycle.ts";
 import { auditOperations } from "./record/drain.ts";
 import { getReceipt, listReceipts, type Receipt, receiptOf, staleAgents } from "./revocations/receipts.ts";
-import { type Author, lift, revoke } from "./revocations/revocations.ts";
+import { type Author, isRepeat, lift, revoke } from "./revocations/revocations.ts";
 import { aim } from "./revocations/target.ts";
 import { selfServiceOperations } from "./self-service/self-service.ts";
 import { streamOperations } from "./streams/streams.ts";
 
 async function createRevocation(core: Core, input: RevocationInput, author: Author): Promise<Receipt> {
-  return receiptOf(core, await revoke(core, aim(core, input), author), author.user);
+  // What it names may have gone since it was first made.
+  const aimed = aim(core, isRepeat(core, input, author) ? { ...input, force: true } : input);
+  return receiptOf(core, await revoke(core, aimed, author), author.user);
 }
 
 /** The receipt, with the revision and the count of the lift itself. */

@@ -184,6 +184,11 @@ function checkRoom(core: Core, user: string): void {
   );
 }
 
+/** Whether this owner has this very revocation in force. */
+export function isRepeat(core: Core, input: RevocationInput, { owner }: Author): boolean {
+  return memoryOf(core).bySameness.has(samenessOf(owner, selectorOf(input), input, undefined));
+}
+
 /** Commits a revocation whose selector has been checked. A repeat of one in force waits for its calls again. */
 export async function revoke(
   core: Core,

@@ -32,9 +32,6 @@ function whoFaults(core: Core, selector: Selector): Fault[] {
     // An address stands for several users only if it is their email. Names that differ in case are different users.
     const users = field === "user" ? usersAt(core, value) : [];
     if (users.length > 0 && users.every((user) => user.toLowerCase() !== value.toLowerCase())) return [];
-    // An operator who pastes the key itself must not have it repeated in an error or a log.
-    if (field === "key" && !value.startsWith("key_"))
-      return [{ field, message: "Give the key's id, which starts with key_." }];
     return [unknownValue(field, value, knownValues(core, field), FIX)];
   });
 }
