@@ -5,6 +5,8 @@ export default defineConfig({
     include: ["test/**/*.test.{ts,tsx}"],
     globalSetup: "test/support/global-setup.ts",
     setupFiles: "test/support/setup.ts",
+    // Tests mostly wait for workerd, so no core needs to be left free.
+    maxWorkers: "100%",
     silent: "passed-only",
     // Generous, because they only bound a failure: tests poll, and the benchmark checks speed.
     testTimeout: 60_000,

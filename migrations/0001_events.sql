@@ -4,6 +4,8 @@ CREATE TABLE tenants (
   name TEXT NOT NULL
 ) WITHOUT ROWID;
 
+CREATE INDEX tenants_name ON tenants (name);
+
 -- Within a tenant `at` never goes back, so the key is in the order of `seq` and time needs no index of its own.
 -- `body` never changes. The outcome of a call that was still running when its row was written goes into `ending`.
 -- The other columns repeat those two, and verification checks that they do. Generated, each would parse the body.

@@ -65,7 +65,9 @@ export const fleetRoutes = {
     method: "POST",
     path: "/admin/tokens",
     role: "admin",
-    summary: "Make a named admin token. It is shown once.",
+    // A token that could make another would outlive its own expiry or deletion, and could act under any name.
+    rootOnly: true,
+    summary: "Make a named admin token, with the root token. It is shown once.",
     body: tokenSchema,
     handle: ({ env, body, operator }) => fleetOf(env).createToken(body, operator.name),
   }),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Env } from "../env.ts";
+import { ROOT_NAME } from "../fleet/tokens.ts";
 import { isDeeperThan } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { invalid, parseInput, Problem } from "../policy/problem.ts";
@@ -48,6 +49,7 @@ export function parseJson(text: string): unknown {
 }
 
 export function mayUse(operator: Operator, route: Route, tenant: string | undefined, dryRun: boolean = false): boolean {
+  if (route.rootOnly) return operator.name === ROOT_NAME;
   const role = dryRun ? (route.dryRunRole ?? route.role) : route.role;
   const isInReach = route.path.startsWith(TENANT_PATH) ? tenant === operator.tenant : route.anyTenant === true;
   return ROLES.indexOf(operator.role) >= ROLES.indexOf(role) && (operator.tenant === undefined || isInReach);
@@ -68,6 +70,7 @@ export async function invoke<Result>(
 ): Promise<Result> {
   const query = parseInput((route.query as z.ZodType | undefined) ?? NO_QUERY, given) as { dryRun?: boolean };
   if (!mayUse(operator, route, params.tenant, query.dryRun)) {
+    if (route.rootOnly) throw new Problem(403, "This request takes the root token, CALLGATE_ADMIN_TOKEN.");
     const reach = operator.tenant === undefined ? "" : ` for the tenant ${operator.tenant}`;
     throw new Problem(403, `This token has the role ${operator.role}${reach}, which is not enough for this request.`);
   }

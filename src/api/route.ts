@@ -53,6 +53,8 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   dryRunRole?: Role;
   /** Lets a token for one tenant through on a fleet path. The handler then shows it that tenant only. */
   anyTenant?: boolean;
+  /** Closed to every named token. */
+  rootOnly?: boolean;
   query?: Query;
   body?: Body;
   /** The result is sent as JSON, unless it is a `Response`. */

@@ -1,11 +1,12 @@
+import { Buffer } from "node:buffer";
 import { type Head, linkHash, type Settled } from "../policy/audit-chain.ts";
 import { type AuditEvent, type Ending, endingOf } from "../policy/events.ts";
 import { AUDIT_LIMITS } from "../policy/limits.ts";
 
 /** Where a tenant's chain ends. */
 export interface Tip extends Head {
-  /** The characters in all its bodies so far. */
-  length: number;
+  /** About how much of D1 all its rows so far have taken. */
+  bytes: number;
   /** The time of each event whose row says `running`, by `seq`. */
   running: Record<number, string>;
 }
@@ -21,6 +22,7 @@ export interface NewRow {
   at: string;
   hash: string;
   body: string;
+  bodyBytes: number;
 }
 
 export interface Batch {
@@ -61,6 +63,20 @@ export function bounded(event: AuditEvent): { event: AuditEvent; json: string } 
   return { event: short, json: JSON.stringify(short) };
 }
 
+/** SQLite keeps about 1,000 bytes of such an entry in its page, and gives the rest pages of its own. */
+function entryBytes(payload: number): number {
+  return payload > 990 ? payload + 4096 : payload * 1.25;
+}
+
+/** What a row and its index entries take in D1, erring on the high side. It can be many times the body. */
+export function storedBytes({ event, body, bodyBytes }: NewRow): number {
+  const { user = "", tool = "", agent = "", server = "" } = event;
+  const width = bodyBytes === body.length ? 1 : 3;
+  const indexed = (user.length + tool.length) * width;
+  const row = bodyBytes + indexed + (agent.length + server.length) * width + 170;
+  return Math.ceil(entryBytes(row) + 2 * entryBytes(indexed + 70) + entryBytes(90));
+}
+
 /** Chains entries on to `before`. The same input gives the same bytes, so a write can be repeated. */
 export function chain(before: Tip, entries: Entries): Batch {
   const tip: Tip = { ...before, settles: [...before.settles], running: { ...before.running } };
@@ -85,8 +101,9 @@ export function chain(before: Tip, entries: Entries): Batch {
     tip.seq = seq;
     tip.at = at;
     tip.hash = linkHash(tip.hash, body);
-    tip.length += body.length;
-    return { event: kept.event, seq, at, hash: tip.hash, body };
+    const row = { event: kept.event, seq, at, hash: tip.hash, body, bodyBytes: Buffer.byteLength(body) };
+    tip.bytes += storedBytes(row);
+    return row;
   });
   return { rows, late, tip };
 }

@@ -66,10 +66,12 @@ async function checkBeyond({ db, snapshot }: Chain, progress: Progress): Promise
   return typeof at !== "string" || at > tip.at || seq > tip.seq ? { kind: "inserted", seq } : undefined;
 }
 
-/** The fleet's audit takes each event's tenant from this row, and leaves the events out if it is gone. */
+/** The fleet's audit finds a tenant's events by its name, so that must lead to this chain and to no other. */
 async function checkName({ db }: Chain, { snapshot, check }: Progress): Promise<ChainFault | undefined> {
-  const [filed] = await select<[string]>(db, ["SELECT name FROM tenants WHERE id = ?", snapshot.id]);
-  return snapshot.tip.seq === 0 || filed?.[0] === snapshot.name ? undefined : changed(check.first);
+  const ids = (await select<[string]>(db, ["SELECT id FROM tenants WHERE name = ? LIMIT 2", snapshot.name])).flat();
+  if (snapshot.tip.seq === 0) return undefined;
+  if (!ids.includes(snapshot.id)) return changed(check.first);
+  return ids.length > 1 ? { kind: "inserted", seq: check.first } : undefined;
 }
 
 /** Checks one page. It gives a fault, null at the end of a sound chain, or undefined if there is more. */

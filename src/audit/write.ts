@@ -1,4 +1,3 @@
-import { Buffer } from "node:buffer";
 import type { CallEvent } from "../policy/events.ts";
 import type { Batch, NewRow } from "./batch.ts";
 
@@ -11,6 +10,8 @@ export interface Source {
 /** Characters in one bound value before the next is begun. D1 takes 2 MB, and a character is at most three bytes. */
 const VALUE_LENGTH = 300_000;
 
+// A deleted tenant of the same name may not have been purged yet. Its events must not pass for this one's.
+const UNREGISTER = "DELETE FROM tenants WHERE id <> ? AND name = ?";
 const REGISTER = "INSERT OR IGNORE INTO tenants VALUES (?, ?)";
 const slice = (start: number, length: number | string): string =>
   `CAST(substr(CAST(?2 AS BLOB), (value >> 32) + ${start}, ${length}) AS TEXT)`;
@@ -56,10 +57,9 @@ function* packed(rows: NewRow[]): Generator<[text: string, places: string, alike
     const columns = JSON.stringify([kind, user, tool, agent, server, decision, outcome]);
     let id = alike.get(columns);
     if (id === undefined) alike.set(columns, (id = alike.size));
-    const length = Buffer.byteLength(row.body);
-    places.push(offset * 2 ** 32 + length * 2 ** 12 + id);
+    places.push(offset * 2 ** 32 + row.bodyBytes * 2 ** 12 + id);
     text += row.at + row.hash + row.body;
-    offset += row.at.length + row.hash.length + length;
+    offset += row.at.length + row.hash.length + row.bodyBytes;
     if (text.length < VALUE_LENGTH && row !== rows.at(-1)) continue;
     yield [text, `[${places.join()}]`, `[${[...alike.keys()].join()}]`, row.seq - places.length + 1];
     [text, offset, places.length] = ["", 0, 0];
@@ -71,7 +71,7 @@ function* packed(rows: NewRow[]): Generator<[text: string, places: string, alike
 export async function writeBatch(db: D1Database, { id, name }: Source, { rows, late }: Batch): Promise<void> {
   const updates = joined(late.map((each) => JSON.stringify(each)));
   await db.batch([
-    ...(rows[0]?.seq === 1 ? [db.prepare(REGISTER).bind(id, name)] : []),
+    ...(rows[0]?.seq === 1 ? [UNREGISTER, REGISTER].map((sql) => db.prepare(sql).bind(id, name)) : []),
     ...packed(rows).map((values) => db.prepare(INSERT).bind(id, ...values)),
     ...updates.map((items) => db.prepare(SETTLE).bind(id, `[${items}]`)),
   ]);

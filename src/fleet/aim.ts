@@ -37,7 +37,12 @@ function inOwnNames(selector: Selector, known: Map<Selector, Selector>): Selecto
   );
   if (server === undefined || !isSplit) return selector;
   const names = toolPatterns(selector).map((name) => name.slice(`${server}__`.length));
-  return { ...selector, server, tool: typeof selector.tool === "string" ? names[0] : names };
+  // A host stands for its upstream under any name, and the name that one tenant gave it must not narrow that.
+  return {
+    ...selector,
+    ...(selector.host === undefined && { server }),
+    tool: typeof selector.tool === "string" ? names[0] : names,
+  };
 }
 
 /** The selector in the names that policy uses. It throws unless some tenant knows each of its values. */

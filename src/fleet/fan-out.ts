@@ -30,7 +30,7 @@ function confirm(core: Core, job: Job, member: Member, confirmation: Confirmatio
   const { name, ticket, templates } = member;
   addTally(job.tally, counted);
   if (unfinished) {
-    job.passes = 0;
+    Object.assign(job, { passes: 0, isOnlyRefused: false });
     return;
   }
   job.owed.delete(name);
@@ -52,7 +52,9 @@ async function step(core: Core, job: Job, limit: number): Promise<void> {
   const isOwed = (name: string): boolean => job.owed.has(name) && openJob(core, job.topic) === job;
 
   const launching = launch(job.queue.splice(-limit).toReversed(), async (name) => {
-    const member = memberNamed(core, name);
+    const found = memberNamed(core, name);
+    // A deletion that is revived after a restart may find its tenant gone, and another under the name.
+    const member = job.topic.kind === "deletion" && !found?.deletedBy ? undefined : found;
     if (!member) for (const each of [job.owed, job.refusals]) each.delete(name);
     if (!member || !isOwed(name)) return;
     const first = unconfirmed.filter(({ owed }) => owed.has(name)).map(({ revocation }) => revocation);
@@ -60,7 +62,8 @@ async function step(core: Core, job: Job, limit: number): Promise<void> {
     if (!isOwed(name)) return;
     job.refusals.delete(name);
     if (!(answer instanceof Problem)) confirm(core, job, member, answer);
-    else if (answer.status < 500 && job.refusals.size < FLEET_LIMITS.detailsShown) {
+    else if (answer.status >= 500) job.isOnlyRefused = false;
+    else if (job.refusals.size < FLEET_LIMITS.detailsShown) {
       job.refusals.set(name, answer.message.slice(0, REASON_LENGTH));
     }
   });
@@ -75,7 +78,7 @@ export async function moveJob(core: Core, job: Job, limit: number = FLEET_LIMITS
   if (job.queue.length === 0) await Promise.all(job.steps);
   if (openJob(core, job.topic) !== job || job.retryAt !== undefined) return;
   if (job.queue.length === 0 && job.steps.size === 0) {
-    const longest = job.refusals.size < job.owed.size ? FLEET_TIMES.lastRetry : FLEET_TIMES.lastRetryOfRefusal;
+    const longest = job.isOnlyRefused ? FLEET_TIMES.lastRetryOfRefusal : FLEET_TIMES.lastRetry;
     job.retryAt = Date.now() + Math.min(FLEET_TIMES.firstRetry * 2 ** job.passes++, longest);
   }
   saveJob(core, job);

@@ -1,6 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Env } from "../env.ts";
-import { ring } from "../tenant/alarm.ts";
+import { ring, unawaited } from "../tenant/alarm.ts";
 import type { Core } from "../tenant/core.ts";
 import { createCore, openCore } from "../tenant/lifecycle.ts";
 import { type Returned, returned } from "../tenant/remote.ts";
@@ -9,6 +9,8 @@ import { tendJobs } from "./fan-out.ts";
 import { fleetOperations } from "./operations.ts";
 import { FLEET_ID } from "./remote.ts";
 import { expireFleetRevocations } from "./revocations.ts";
+
+const purging = unawaited(tendPurges);
 
 /**
  * Orders fleet changes and the creation of tenants. It is never on the call path. It opens its storage
@@ -30,6 +32,6 @@ export class Fleet extends DurableObject<Env> {
   override async alarm(): Promise<void> {
     const core = this.#open();
     // Side by side, so that neither a slow D1 nor a slow tenant holds up the other's work.
-    await Promise.all([ring(core), ring(core, [expireFleetRevocations, tendJobs]), ring(core, [tendPurges])]);
+    await Promise.all([ring(core), ring(core, [expireFleetRevocations, tendJobs]), ring(core, [purging])]);
   }
 }

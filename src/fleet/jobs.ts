@@ -27,6 +27,8 @@ export interface Job {
   /** Unset during a pass. */
   retryAt?: number;
   refusals: Map<string, string>;
+  /** Whether each tenant that this pass has left owed gave a refusal, which trying again soon will not mend. */
+  isOnlyRefused?: boolean;
   /** What was counted for tenants that confirmed with calls still unconfirmed. A repeat asks them again. */
   unsure: Map<string, Partial<Tally>>;
   /** Deliveries under way, a step's worth in each. */
@@ -122,6 +124,7 @@ export function startJob(core: Core, topic: Topic): Job {
 export function startPass(job: Job): void {
   job.retryAt = undefined;
   job.isInOrder = false;
+  job.isOnlyRefused = true;
   job.queue = [...job.owed]
     .map((name) => ({ name, place: Math.random() }))
     .toSorted((a, b) => a.place - b.place)

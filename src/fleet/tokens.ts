@@ -29,7 +29,6 @@ export const tokenSchema = z.strictObject({
 export interface TokenInfo extends z.output<typeof tokenSchema> {
   id: string;
   createdAt: string;
-  createdBy: string;
 }
 
 /** By the token's SHA-256. */
@@ -50,7 +49,7 @@ export function createToken(
     throw invalid([unknownValue("tenant", tenant, memberNames(core), "Create the tenant first.")]);
   }
   const token = randomId("cga", 32);
-  const info = { id: randomId("tok"), ...input, createdAt: isoTime(Date.now()), createdBy: by };
+  const info = { id: randomId("tok"), ...input, createdAt: isoTime(Date.now()) };
   changeFleet(core, { action: "token.create", by, details: { id: info.id, ...input } }, () =>
     stored.put(core, [sha256(token)], info, expiresAt === undefined ? undefined : Date.parse(expiresAt)),
   );

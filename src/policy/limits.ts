@@ -44,6 +44,8 @@ export const LIMITS = {
   recordedArgumentBytes: 16 * KiB,
   /** Events waiting for D1. Past it calls are refused, but never changes. */
   journalEvents: 1_000_000,
+  /** Likewise, for long events: half of what an object can store. */
+  journalBytes: 5_000_000_000,
   /** Rounds of input that Callgate carries for one call of an older client. */
   inputRounds: 20,
   /** Same-origin redirects followed for one request. */
@@ -218,8 +220,8 @@ export const AUDIT_LIMITS = {
   /** The most that a tenant's config may ask to keep. An export of it all stays within D1's 1,000 queries a request. */
   retentionDays: 3650,
   retentionEvents: 3_000_000,
-  /** Characters of event JSON kept for one tenant, whatever its config says. D1 holds 10 GB in all. */
-  retentionLength: 1536 * MiB,
+  /** What one tenant's events may take of D1's 10 GB, whatever its config says. */
+  retentionBytes: 3 * 1024 * MiB,
   /** Tenants that a read of the whole fleet's audit brings up to date first. */
   flushedTenants: 500,
   /** Points in one time series. */

@@ -151,8 +151,25 @@ function placed(fault: Fault, base: Record<string, unknown>): Fault {
   return { ...fault, field: own < 0 ? `template.${fault.field}` : `${section}[${own}]${rest}` };
 }
 
+/** A tenant's own rule about a server that its template has dropped must not hold it at the version before. */
+function withoutStrayRules(own: Config, base: Config): Config {
+  const servers = { ...base.servers, ...own.servers };
+  const kept = (["grants", "approvals", "limits"] as const).flatMap((section) => {
+    const rules = own[section];
+    return rules
+      ? [[section, rules.filter(({ server }) => server === undefined || Object.hasOwn(servers, server))]]
+      : [];
+  });
+  return { ...own, ...Object.fromEntries(kept) };
+}
+
 /** The config that a tenant's document stands for. `blueprint` is the template that it extends, if any. */
-export function resolveConfig(document: unknown, blueprint: Blueprint | undefined, local: boolean): Config {
+export function resolveConfig(
+  document: unknown,
+  blueprint: Blueprint | undefined,
+  local: boolean,
+  isSaved: boolean = false,
+): Config {
   const { vars, own } = lineageOf(document);
   if (!blueprint) {
     if (vars) refuse([{ field: "vars", message: "Variables are for a template. Name one in extends." }]);
@@ -166,7 +183,7 @@ export function resolveConfig(document: unknown, blueprint: Blueprint | undefine
     throw invalid([unknownValue("vars", name, values.keys(), "The template needs a value for it.")]);
   };
   const base = mapText(template.own, (text, path) => fill(text, path, lookup)) as Record<string, unknown>;
-  const merged = merge(base, own, []);
+  const merged = merge(base, isSaved ? withoutStrayRules(own as Config, base) : own, []);
   const shared = new Set(sharedSecretsOf(blueprint).map(([, path]) => JSON.stringify(path)));
   try {
     const config = parseConfig(merged, local);

@@ -126,7 +126,7 @@ test("however calls, endings and writes interleave, the chain verifies, and not 
     fc.array(step, { minLength: 1, maxLength: 30 }),
     fc.nat(),
     async (steps, dropped) => {
-      let tip: Tip = { ...GENESIS, settles: [], running: {}, length: 0 };
+      let tip: Tip = { ...GENESIS, settles: [], running: {}, bytes: 0 };
       let entries: any = { events: [], endings: [] };
       const rows: any[] = [];
       const running: number[] = [];
@@ -170,4 +170,11 @@ test("verification finds a tenant that was renamed or hidden in the fleet's audi
     await gateway.d1(`${edit} WHERE id = ?`, id);
     expect(await verify(admin), edit).toMatchObject({ intact: false, fault: { kind: "changed", seq: 1 } });
   }
+});
+
+test("verification finds a second chain under the tenant's name", async () => {
+  const { gateway, admin } = await supportDesk();
+  expect(await verify(admin)).toMatchObject({ intact: true });
+  await gateway.d1("INSERT INTO tenants VALUES ('ten_0', ?)", admin.name);
+  expect(await verify(admin)).toMatchObject({ intact: false, fault: { kind: "inserted" } });
 });

@@ -5,7 +5,7 @@ import { queryEvents, queryFleetEvents } from "../../src/audit/query.ts";
 import { callSeries } from "../../src/audit/series.ts";
 import { writeBatch } from "../../src/audit/write.ts";
 import { GENESIS } from "../../src/policy/audit-chain.ts";
-import { sharedGateway } from "../support/index.ts";
+import { sharedGateway, startGateway } from "../support/index.ts";
 
 const ROWS = 30_000;
 const at = (seq: number) => new Date(seq * 1000).toISOString();
@@ -38,7 +38,7 @@ test("no write, indexed query or deletion reads more than a small part of a tena
     tool: "echo",
     ...(index === 0 && { user: "rare", tool: "slow", outcome: "running" }),
   }));
-  const start: Tip = { ...GENESIS, settles: [], running: {}, length: 0 };
+  const start: Tip = { ...GENESIS, settles: [], running: {}, bytes: 0 };
   const batch = chain(start, { events, endings: [] });
   await writeBatch(db, source, batch);
 
@@ -70,4 +70,39 @@ test("no write, indexed query or deletion reads more than a small part of a tena
   }
   await found({ agent: "nobody" }, 0)();
   expect(db.read, "a filter without an index").toBeGreaterThan(ROWS / 2);
+});
+
+test.for([
+  ["a plain call", {}],
+  ["a call with its arguments", { arguments: "a".repeat(550) }],
+  ["a refusal of a long name", { decision: "unknown_tool", outcome: undefined, tool: "a".repeat(1000) }],
+  ["a name in another script", { tool: "語".repeat(200) }],
+] as const)("retention counts all the space that %s takes in D1, and not twice that", async ([name, fields]) => {
+  const db = await (await startGateway()).miniflare.getD1Database("AUDIT");
+  const size = async () => (await db.prepare("SELECT 1").run()).meta.size_after;
+  const events: any[] = Array.from({ length: 1000 }, (_, index) => ({
+    seq: index + 1,
+    at: at(index),
+    kind: "call",
+    callId: crypto.randomUUID(),
+    user: `user-${index % 50}`,
+    agent: "bot",
+    key: "key_0123456789abcdef",
+    method: "tools/call",
+    server: "desk",
+    tool: "echo",
+    version: "v1",
+    revision: 1,
+    decision: "allowed",
+    outcome: "ok",
+    durationMs: 12,
+    ...fields,
+  }));
+  const before = await size();
+  const batch = chain({ ...GENESIS, settles: [], running: {}, bytes: 0 }, { events, endings: [] });
+  await writeBatch(db as any, { id: "ten_0123456789abcdefghij", name }, batch);
+
+  const counted = batch.tip.bytes / ((await size()) - before);
+  expect(counted).toBeGreaterThan(1);
+  expect(counted).toBeLessThan(2);
 });

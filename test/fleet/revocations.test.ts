@@ -179,13 +179,27 @@ test("calls, configs and a tenant's own revocations go on while the Fleet object
   const { gateway, agents, config, api } = await startFleet(["acme"]);
   await gateway.fleetObject.sql("UPDATE format SET version = version + 1");
   await gateway.fleetObject.reset();
-  expect((await api("GET", "/tenants")).status).toBe(500);
+  expect((await api("GET", "/tenants")).status).toBe(503);
 
   await gateway.tenant("acme").configure(config);
   expect(await agents[0].call("desk__close_ticket")).toSucceed();
   await gateway.tenant("acme").revoke(CLOSE);
   expect(await agents[0].call("desk__close_ticket")).toBeRefused("revoked");
   // A tenant that the fleet did not know of would escape its revocations.
-  expect((await api("PUT", "/tenants/globex", config)).status).toBe(500);
+  expect((await api("PUT", "/tenants/globex", config)).status).toBe(503);
   expect((await api("GET", "/tenants/globex")).status).toBe(404);
+});
+
+test("an exposed name does not narrow a host to one tenant's name for it, and no tenant learns the reason", async () => {
+  const { gateway, upstream, add, ok } = await startFleet(["acme"]);
+  const other = await add("globex", { servers: { help: { url: upstream.url } }, grants: [{ server: "help" }] });
+  expect(await other.call("help__echo")).toSucceed();
+
+  const receipt = await ok("POST", "/revocations", { host: "127.0.0.1", tool: "desk__echo", reason: "Acme's leak" });
+
+  expect(await other.call("help__echo")).toBeRefused("revoked");
+  expect(upstream.calls).toHaveLength(1);
+  expect(receipt.reason).toBe("Acme's leak");
+  const globex = gateway.tenant("globex");
+  expect(JSON.stringify([await globex.receipt(receipt.id), await globex.audit()])).not.toContain("leak");
 });

@@ -113,14 +113,27 @@ test("a tenant that cannot take a change is named with the reason, and takes it 
 });
 
 test("a tenant that holds on to an old version loses a deleted secret all the same", async () => {
-  const { upstream, T, add } = await saas("stuck");
-  const initech = await add("initech", { grants: [{ server: "desk" }] });
-  expect((await fleet.api("PUT", T, {})).body.tenants.reasons).toMatchObject([{ tenant: "stuck-initech" }]);
+  const { upstream, template, T, add } = await saas("stuck");
+  const initech = await add("initech", { servers: { own: { url: upstream.url } }, grants: [{ server: "desk" }] });
+  const clashing = { ...template, servers: { ...template.servers, own: { url: `${upstream.url}/other` } } };
+  expect((await fleet.api("PUT", T, clashing)).body.tenants.reasons).toMatchObject([{ tenant: "stuck-initech" }]);
   expect(await initech.call("desk__close_ticket")).toSucceed();
 
   expect((await fleet.api("DELETE", `${T}/secrets/desk-key`)).status).toBe(202);
 
   expect(await initech.call("desk__close_ticket")).toBeRefused("upstream_rejected");
+  expect(upstream.calls).toHaveLength(1);
+});
+
+test("a tenant's own grant cannot keep a server that its template drops", async () => {
+  const { upstream, T, add } = await saas("shrinking");
+  const initech = await add("initech", { grants: [{ server: "desk" }] });
+  expect(await initech.call("desk__close_ticket")).toSucceed();
+
+  expect((await fleet.ok("PUT", `${T}?dryRun`, {})).tenants.refusing).toBe(0);
+  await fleet.ok("PUT", T, {});
+
+  expect(await initech.call("desk__close_ticket")).toBeRefused("unknown_tool");
   expect(upstream.calls).toHaveLength(1);
 });
 

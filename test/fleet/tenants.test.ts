@@ -109,7 +109,7 @@ test("a named token is recorded by name, keeps to its role, and stops at once", 
   const { body: receipt } = await api("POST", "/revocations", selector, responder);
   expect((await gateway.tenant("acme").receipt(receipt.id)).by).toBe("on-call");
   expect((await api("DELETE", `/revocations/${receipt.id}`, undefined, responder)).status).toBe(403);
-  expect((await api("POST", "/tokens", { name: "more", role: "read" }, responder)).status).toBe(403);
+  expect((await api("POST", "/tokens", { name: "more", role: "read" }, admin)).status).toBe(403);
   expect((await api("DELETE", `/revocations/${receipt.id}`, undefined, admin)).body.endedBy).toBe("bob");
   for (const [input, status] of [
     [{ name: "Bob" }, 409],
@@ -154,6 +154,8 @@ test("a token for one tenant sees that tenant only", async () => {
     expect((await api("GET", path, undefined, token)).status).toBe(403);
   }
   expect((await api("PUT", "/tenants/another", config, token)).status).toBe(403);
+  const forgetful = { ...config, audit: { retention: { events: 100 } } };
+  expect((await api("PUT", "/tenants/acme", forgetful, token)).text).toContain("audit.retention");
   expect((await api("POST", "/tokens", { name: "more", role: "read", tenant: "acme" }, token)).status).toBe(403);
 });
 
@@ -179,4 +181,24 @@ test("a deletion that cannot reach the tenant or D1 is finished later, across a 
   expect(await storedTables("globex")).toEqual([]);
   expect(await tenantNames()).not.toContain("globex");
   await ok("PUT", "/tenants/globex", config);
+});
+
+test("a deletion that is revived after a restart spares a new tenant of the same name", async () => {
+  const { gateway, agents, ok } = await startFleet(["acme", "globex"]);
+  await gateway.fail({ objects: "throw", tenants: ["globex"] });
+  await gateway.request("DELETE", "/admin/tenants/globex");
+  const jobs = "SELECT * FROM records WHERE kind = 'job'";
+  const [stale] = await gateway.fleetObject.sql(jobs);
+  await gateway.heal();
+  await ok("DELETE", "/tenants/globex");
+
+  const planted = Object.values(stale).map((each) =>
+    typeof each === "string" ? each.replaceAll("globex", "acme") : each,
+  );
+  await gateway.fleetObject.sql(`INSERT INTO records VALUES (${planted.map(() => "?").join()})`, ...planted);
+  await gateway.fleetObject.reset();
+  await ok("POST", "/tokens", { name: "alarm", role: "read" });
+
+  await expect.poll(() => gateway.fleetObject.sql(jobs)).toEqual([]);
+  expect(await agents[0].call("desk__echo")).toSucceed();
 });

@@ -114,12 +114,12 @@ export function requireMatch(ifMatch: string | undefined, current: string | unde
 
 export function checkConfig(
   core: Core,
-  { document, ifMatch }: Pick<ConfigChange, "document" | "ifMatch">,
+  { document, ifMatch, isFromFleet }: Pick<ConfigChange, "document" | "ifMatch" | "isFromFleet">,
   template: Template | undefined,
 ): { config: Config; policy: Policy; before: Saved } {
   const before = saved.get(core, []) ?? NOTHING;
   requireMatch(ifMatch, String(before.revision));
-  const config = resolveConfig(document, template, isLocal(core.env));
+  const config = resolveConfig(document, template, isLocal(core.env), isFromFleet);
   const policy = compilePolicy(config, before.aliases);
   const conflicts = [...evasions(core, policy), ...movedNames(core, policy, before.aliases)];
   if (conflicts.length > 0) throw invalid(conflicts, 409);
@@ -128,7 +128,7 @@ export function checkConfig(
 
 export function previewConfig(
   core: Core,
-  change: Pick<ConfigChange, "document" | "ifMatch">,
+  change: Pick<ConfigChange, "document" | "ifMatch" | "isFromFleet">,
   template: Template | undefined,
 ): ConfigPreview {
   return previewPolicy(core, checkConfig(core, change, template).policy);

@@ -3,6 +3,7 @@
 import { isLocal } from "../../env.ts";
 import { fleetOf } from "../../fleet/remote.ts";
 import type { Template } from "../../fleet/wire.ts";
+import type { Config } from "../../policy/config.ts";
 import { fingerprint } from "../../policy/digest.ts";
 import { FLEET_TIMES } from "../../policy/limits.ts";
 import { allEndpoints, compilePolicy } from "../../policy/policy.ts";
@@ -30,9 +31,13 @@ export interface ConfigRequest extends ConfigChange {
   isConfined: boolean;
 }
 
-function lineageDigest(document: unknown): string {
-  const { extends: template = null, vars = {} } = lineageOf(document);
-  return fingerprint([template, vars]);
+/**
+ * What a token for one tenant may not change. A template and its variables say whose credentials a tenant uses,
+ * and for which account. A short retention would erase the record of what that token did.
+ */
+function reservedPart(document: unknown): string {
+  const { extends: template = null, vars = {}, own } = lineageOf(document);
+  return fingerprint([template, vars, (own as Config | null)?.audit?.retention ?? {}]);
 }
 
 /** The tenant as it is, if the request may be made of it. */
@@ -41,9 +46,11 @@ function admit(host: Host, { document, isConfined }: ConfigRequest): Core | unde
   if (core?.meta.deleted) throw new Problem(409, BEING_DELETED);
   if (!isConfined) return core;
   if (!core) throw new Problem(404, NO_TENANT);
-  // A template and its variables say whose credentials a tenant uses, and for which account.
-  if (lineageDigest(document) === lineageDigest(getConfig(core).document)) return core;
-  throw new Problem(403, "Only an admin of the whole fleet can change extends or vars. Leave both as they are.");
+  if (reservedPart(document) === reservedPart(getConfig(core).document)) return core;
+  throw new Problem(
+    403,
+    "Only an admin of the whole fleet can change extends, vars or audit.retention. Leave them as they are.",
+  );
 }
 
 /** The newest version of the template that a document extends. Without the fleet, the tenant's own copy will do. */

@@ -17,7 +17,7 @@ const earlyLifts = table<true>("early-lift");
 
 /** It commits before its first wait, so that revocations and the config that follows them are one turn. */
 export async function takeRevocation(core: Core, revocation: FleetRevocation): Promise<Confirmation> {
-  const { id, by, target, status, endedBy = by, reason, message, expiresAt, issuedBefore, keepListed } = revocation;
+  const { id, by, target, status, endedBy = by, message, expiresAt, issuedBefore, keepListed } = revocation;
   const held = findRevocation(core, id);
   if (status === "lifted") {
     if (!held) earlyLifts.put(core, [id], true);
@@ -27,7 +27,8 @@ export async function takeRevocation(core: Core, revocation: FleetRevocation): P
   const hasExpired = expiresAt !== undefined && Date.parse(expiresAt) <= Date.now();
   if (!hasExpired && (held ? held.status === "active" : !earlyLifts.get(core, [id]))) {
     const aimed = aim(core, { ...target, force: true, all: true });
-    const input = { ...aimed, reason, message, expiresAt, issuedBefore, keepListed };
+    // The reason stays with the fleet, since it may be about another tenant.
+    const input = { ...aimed, message, expiresAt, issuedBefore, keepListed };
     await revoke(core, input, { owner: "fleet", by }, { id });
   }
   return countsOf(core, id);

@@ -53,7 +53,7 @@ export function previewFleetRevocation(
 }
 
 export function previewTemplateChange(core: Core, template: Template): { gains: string[]; loses: string[] } {
-  const { changes } = previewConfig(core, { document: getConfig(core).document }, template);
+  const { changes } = previewConfig(core, { document: getConfig(core).document, isFromFleet: true }, template);
   const all = (key: "gains" | "loses"): string[] => [...new Set(changes.flatMap((change) => change[key]))];
   return { gains: all("gains"), loses: all("loses") };
 }

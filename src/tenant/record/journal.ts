@@ -69,6 +69,9 @@ interface Journal {
 /** Characters in one row, under the same bound as a record's part. */
 const ROW_LENGTH = 600_000;
 
+/** So few cannot fill the object, and the usual call is spared asking for its size. */
+const UNWEIGHED_EVENTS = 20_000;
+
 const storedMarks = table<Marks>("journal-marks");
 
 export function* rowsAfter(core: Core, id: number): Generator<Row> {
@@ -121,7 +124,8 @@ export function backlog(core: Core): number {
 }
 
 export function isJournalFull(core: Core): boolean {
-  return backlog(core) >= LIMITS.journalEvents;
+  const events = backlog(core);
+  return events >= LIMITS.journalEvents || (events > UNWEIGHED_EVENTS && core.sql.databaseSize > LIMITS.journalBytes);
 }
 
 export type ChangeNote = Omit<ChangeEvent, "seq" | "at" | "kind" | "revision">;

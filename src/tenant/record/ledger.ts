@@ -1,4 +1,4 @@
-import { type Batch, chain, type Entries, type Tip } from "../../audit/batch.ts";
+import { type Batch, chain, type Entries, storedBytes, type Tip } from "../../audit/batch.ts";
 import { deleteThrough } from "../../audit/purge.ts";
 import { writeBatch } from "../../audit/write.ts";
 import { GENESIS, type Link } from "../../policy/audit-chain.ts";
@@ -8,7 +8,7 @@ import { table } from "../store.ts";
 
 /** A place where the chain may be cut. Retention trusts these alone, so no edit in D1 can make it delete early. */
 interface Milestone extends Link {
-  length: number;
+  bytes: number;
 }
 
 /** Where the chain in D1 starts and ends, kept out of reach of whoever can write to D1. */
@@ -31,7 +31,7 @@ const STRETCH_EVENTS = 1000;
 /** Milestones that one step of retention may pass. */
 const MILESTONES_PER_STEP = 200;
 
-const START: Milestone = { ...GENESIS, length: 0 };
+const START: Milestone = { ...GENESIS, bytes: 0 };
 
 const states = table<ChainState>("audit-chain");
 /** Each is under the `seq` of the one before it. */
@@ -66,15 +66,15 @@ export async function writeEntries(core: Core, entries: Entries): Promise<Batch>
 export function advance(core: Core, { rows, tip }: Batch): void {
   const state = chainState(core);
   const events = Math.min(STRETCH_EVENTS, retentionOf(core).events / 10);
-  let { seq, at, hash, length } = state.tip;
+  let { seq, at, hash, bytes } = state.tip;
   for (const row of rows) {
     const isNewDay = row.at !== at && !row.at.startsWith(at.slice(0, 10));
     if (seq > state.marked && (isNewDay || seq - state.marked >= events)) {
-      milestones.put(core, [String(state.marked)], { seq, at, hash, length });
+      milestones.put(core, [String(state.marked)], { seq, at, hash, bytes });
       state.marked = seq;
     }
     ({ seq, at, hash } = row);
-    length += row.body.length;
+    bytes += storedBytes(row);
   }
   states.put(core, [], { ...state, tip });
 }
@@ -82,7 +82,7 @@ export function advance(core: Core, { rows, tip }: Batch): void {
 /** When retention will give up the events through `last`. */
 function dueAt(core: Core, { tip, anchor }: ChainState, last: Milestone): number {
   const retention = retentionOf(core);
-  const isOver = tip.seq - last.seq >= retention.events || tip.length - anchor.length > AUDIT_LIMITS.retentionLength;
+  const isOver = tip.seq - last.seq >= retention.events || tip.bytes - anchor.bytes > AUDIT_LIMITS.retentionBytes;
   return isOver ? 0 : Date.parse(last.at) + retention.days * DAY_MS;
 }
 
@@ -90,8 +90,8 @@ function dueAt(core: Core, { tip, anchor }: ChainState, last: Milestone): number
 function moveAnchor(core: Core, state: ChainState, now: number): number | undefined {
   for (let passed = 0; passed < MILESTONES_PER_STEP && state.anchor.seq < state.tip.seq; passed++) {
     const key = [String(state.anchor.seq)];
-    const { seq, at, hash, length } = milestones.get(core, key) ?? state.tip;
-    const anchor = { seq, at, hash, length };
+    const { seq, at, hash, bytes } = milestones.get(core, key) ?? state.tip;
+    const anchor = { seq, at, hash, bytes };
     const due = dueAt(core, state, anchor);
     if (due > now) return due;
     milestones.delete(core, key);
