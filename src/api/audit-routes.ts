@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { EXPORT_FORMATS, exportEvents } from "../audit/export.ts";
 import { PROMETHEUS_TYPE } from "../audit/prometheus.ts";
 import { type EventPage, type FleetEvent, queryEvents, queryFleetEvents } from "../audit/query.ts";

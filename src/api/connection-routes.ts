@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { callerShape, nameField, textField, urlField } from "../policy/fields.ts";
 import { parseInput } from "../policy/problem.ts";
 import type { Link } from "../tenant/callers/links.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { filteredSeries } from "../audit/filtered-series.ts";
 import type { Env } from "../env.ts";
 import { fleetOf } from "../fleet/remote.ts";

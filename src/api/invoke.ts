@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Env } from "../env.ts";
 import { ROOT_NAME } from "../fleet/tokens.ts";
 import { isDeeperThan } from "../policy/json.ts";

@@ -1,5 +1,5 @@
 import { type Context, Hono } from "hono";
-import { z } from "zod";
+import * as z from "zod";
 import type { Env } from "../env.ts";
 import { asAgent } from "../gateway/authenticate.ts";
 import { personOf } from "../login/session.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { tenantDocumentSchema } from "../policy/template.ts";
 import { route, type Route } from "./route.ts";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { nameField } from "../policy/fields.ts";
 import { members } from "../policy/json.ts";
 import { parseInput } from "../policy/problem.ts";

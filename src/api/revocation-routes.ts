@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { LIMITS } from "../policy/limits.ts";
 import { revocationSchema } from "../policy/revocation.ts";
 import { dryRunQuery } from "./invoke.ts";

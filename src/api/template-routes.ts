@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { fleetOf } from "../fleet/remote.ts";
 import { findDefinitions, previewTemplate } from "../fleet/reports.ts";
 import { deliver } from "../fleet/survey.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { fleetOf } from "../fleet/remote.ts";
 import { nameField, TENANT_NAME } from "../policy/fields.ts";
 import { FLEET_LIMITS } from "../policy/limits.ts";

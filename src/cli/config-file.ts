@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { distance } from "fastest-levenshtein";
-import { z } from "zod";
+import * as z from "zod";
 import { AdminError } from "../client/admin.ts";
 import { isObject } from "../policy/json.ts";
 import { type Fault, parseInput, Problem } from "../policy/problem.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { AuthConfig } from "../policy/auth-config.ts";
 import { isObject } from "../policy/json.ts";
 import { urlFault } from "../policy/url-guard.ts";

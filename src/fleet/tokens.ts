@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { type Operator, ROLES } from "../api/route.ts";
 import { randomId } from "../identity/seal.ts";
 import { sha256 } from "../policy/digest.ts";

@@ -1,6 +1,6 @@
 import { LOG_LEVEL_META_KEY } from "@modelcontextprotocol/server";
 import type { Call } from "../policy/call.ts";
-import { isObject, stringOf } from "../policy/json.ts";
+import { entries, isObject, stringOf } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { splitExposed, splitUri } from "../policy/names.ts";
 import { ABILITIES, abilitiesOf } from "../policy/protocol.ts";
@@ -52,7 +52,7 @@ export function isRelayed(method: string, modern: boolean): boolean {
 function subjectOf(method: string, { params }: Envelope): Subject & { name?: string } {
   const subject = SUBJECTS.get(method);
   if (subject) return { ...subject, name: stringOf(params.get(subject.path[0] ?? "")) };
-  const ref = plainMembers(params.get("ref"));
+  const ref = plainMembers(entries(params.get("ref")));
   const type = stringOf(ref.get("type"));
   if (type !== "ref/prompt" && type !== "ref/resource")
     throw invalidParams("ref.type must be ref/prompt or ref/resource.");

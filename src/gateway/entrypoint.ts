@@ -1,6 +1,6 @@
 import { WorkerEntrypoint } from "cloudflare:workers";
 import { Hono } from "hono";
-import { z } from "zod";
+import * as z from "zod";
 import { problemResponse } from "../api/problems.ts";
 import type { Env } from "../env.ts";
 import type { Caller, Credential } from "../policy/caller.ts";

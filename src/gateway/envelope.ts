@@ -8,7 +8,7 @@ import {
   PROTOCOL_VERSION_META_KEY,
 } from "@modelcontextprotocol/server";
 import { LRUCache } from "lru-cache";
-import { entries, foldKey, isDeeperThan, isObject, type Members, members } from "../policy/json.ts";
+import { type Entry, foldKey, isObject, members, type Members, twoLevels } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { LEGACY_VERSIONS, MODERN_VERSION } from "../policy/protocol.ts";
 import { mediaType, readBytes } from "../upstream/body.ts";
@@ -63,9 +63,9 @@ function badRequest(message: string, status: number = 400): RpcError {
 }
 
 /** An object's members, unless an upstream's parser could take another one than ours for a decisive key. */
-export function plainMembers(text: string | undefined): Members {
+export function plainMembers(given: Entry[]): Members {
   const fields: Members = new Map();
-  for (const [key, value] of entries(text)) {
+  for (const [key, value] of given) {
     if (fields.has(key)) throw badRequest(`The key ${JSON.stringify(key.slice(0, 64))} is given twice.`);
     const meant = DECISIVE.includes(key) ? key : DECISIVE_BY_FOLD.get(foldKey(key));
     if (meant !== undefined && meant !== key) throw badRequest(`The key "${key}" must be spelled "${meant}".`);
@@ -81,8 +81,8 @@ export function parseEnvelope(text: string): Envelope {
   } catch {
     throw new RpcError(PARSE_ERROR, "The request is not valid JSON.", 400);
   }
-  if (isDeeperThan(text, LIMITS.nesting))
-    throw badRequest(`The request is nested more than ${LIMITS.nesting} levels deep.`);
+  const levels = twoLevels(text, "params", LIMITS.nesting);
+  if (!levels) throw badRequest(`The request is nested more than ${LIMITS.nesting} levels deep.`);
   if (Array.isArray(message)) throw badRequest("JSON-RPC batches are not supported. Send one message in each request.");
   if (!isObject(message) || message.jsonrpc !== "2.0")
     throw badRequest('The request must be an object with "jsonrpc": "2.0".');
@@ -97,8 +97,8 @@ export function parseEnvelope(text: string): Envelope {
   if (!isObject(values)) throw badRequest("The params must be an object.");
   const { _meta: meta = {} } = values;
   if (!isObject(meta)) throw badRequest("The _meta must be an object.");
-  const fields = plainMembers(text);
-  const params = plainMembers(fields.get("params"));
+  const fields = plainMembers(levels[0]);
+  const params = plainMembers(levels[1]);
   return { text, fields, params, id: fields.get("id"), method: method as string | undefined, values, meta };
 }
 

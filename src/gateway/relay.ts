@@ -62,7 +62,7 @@ async function ownHandles({ visit, relayed, flight }: Passage, answered: Answere
   const { result } = message.value;
   if (!isObject(result)) return {};
   if (resultTypeOf(answered) === "input_required") {
-    const state = members(message.fields.get("result")).get("requestState");
+    const state = new Map(message.result).get("requestState");
     return { requestState: sealRound(visit, relayed, { state, version: route.version, previous: flight.id }) };
   }
   const { task } = relayed.question;
@@ -88,7 +88,7 @@ async function converse(passage: Passage, reply: Reply): Promise<Conversed | Sto
     const resultType = resultTypeOf(answered);
     if (resultType === "input_required" && !client.modern) {
       await rest?.return?.();
-      params = await gatherInput(passage, params, members(message.fields.get("result")));
+      params = await gatherInput(passage, params, new Map(message.result));
       continue;
     }
     const hasHandles = resultType === "input_required" || resultType === "task" || relayed.question.task !== undefined;

@@ -54,7 +54,7 @@ function isForged(key: string): boolean {
 }
 
 function resultFor(
-  text: string,
+  message: Message,
   result: Record<string, unknown>,
   how: Translation,
   own: Record<string, string>,
@@ -76,8 +76,9 @@ function resultFor(
 
   const isDropped = (key: string): boolean => isForged(key) || (isDowngrade && key === SERVER_INFO_META_KEY);
   const hasDropped = isObject(result._meta) && Object.keys(result._meta).some(isDropped);
-  if (hasDropped) changes._meta = without(members(text).get("_meta"), isDropped);
-  let changed = Object.keys(changes).length > 0 ? withMembers(text, changes) : text;
+  if (hasDropped) changes._meta = without(new Map(message.result).get("_meta"), isDropped);
+  let changed =
+    Object.keys(changes).length > 0 ? withMembers(message.result, changes) : (message.fields.get("result") ?? "{}");
   if (server === undefined) return changed;
   for (const path of URI_PATHS.get(method) ?? []) {
     if (hasString(result, path)) changed = mapStrings(changed, path, (uri) => exposedUri(server, uri));
@@ -98,10 +99,11 @@ function errorFor(text: string, error: Record<string, unknown>, { method, modern
 
 /** An upstream's answer as the client gets it. `own` sets members of the result, for handles that are the gateway's. */
 export function answerFor(
-  { fields, value }: Message,
+  message: Message,
   how: Translation,
   own: Record<string, string> = {},
 ): { text: string; status: number } {
+  const { fields, value } = message;
   const { result, error } = value;
   fields.set("id", how.id);
   if (isObject(error)) {
@@ -109,6 +111,6 @@ export function answerFor(
     const isBadRequest = how.modernClient && (error.code === MISSING_CAPABILITY || error.code === HEADER_MISMATCH);
     return { text: objectText(fields), status: isBadRequest ? 400 : 200 };
   }
-  if (isObject(result)) fields.set("result", resultFor(fields.get("result") ?? "{}", result, how, own));
+  if (isObject(result)) fields.set("result", resultFor(message, result, how, own));
   return { text: objectText(fields), status: 200 };
 }

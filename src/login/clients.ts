@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { fetchDocument } from "../identity/provider.ts";
 import { textField } from "../policy/fields.ts";
 import { FIELD_LIMITS, IDENTITY_LIMITS } from "../policy/limits.ts";

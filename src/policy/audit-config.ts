@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { nameField, urlField } from "./fields.ts";
 import { AUDIT_LIMITS, DEFAULT_RETENTION } from "./limits.ts";
 

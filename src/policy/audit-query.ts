@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { OUTCOMES } from "./events.ts";
 import { timeField } from "./fields.ts";
 import { LIMITS } from "./limits.ts";

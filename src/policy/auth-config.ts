@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { nameField, textField, urlField } from "./fields.ts";
 import { CONNECTION_LIMITS, FIELD_LIMITS } from "./limits.ts";
 

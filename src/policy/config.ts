@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { auditSchema } from "./audit-config.ts";
 import { authSchema } from "./auth-config.ts";
 import { nameField, serverNameField, textField, urlField } from "./fields.ts";

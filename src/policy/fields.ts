@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { checkCondition } from "./condition/condition.ts";
 import { FIELD_LIMITS } from "./limits.ts";
 import { invalid } from "./problem.ts";

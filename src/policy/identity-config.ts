@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Caller } from "./caller.ts";
 import { fingerprint } from "./digest.ts";
 import { nameField, textField, urlField } from "./fields.ts";

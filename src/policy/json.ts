@@ -4,6 +4,7 @@
 
 /** The members of an object, each value as its own JSON text. */
 export type Members = Map<string, string>;
+export type Entry = [key: string, value: string];
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
@@ -20,14 +21,24 @@ function skipSpace(text: string, from: number): number {
   return at;
 }
 
+/** A quote that may end a string. The others follow a lone backslash. */
+const CLOSING_QUOTE = /[^\\]"|\\\\"/g;
+
+function isEscaped(text: string, quote: number): boolean {
+  let before = quote - 1;
+  while (text.charCodeAt(before) === BACKSLASH) before--;
+  return (quote - before) % 2 === 0;
+}
+
 function endOfString(text: string, open: number): number {
-  let close = open;
-  for (;;) {
-    close = text.indexOf('"', close + 1);
-    let before = close - 1;
-    while (text.charCodeAt(before) === BACKSLASH) before--;
-    if ((close - before) % 2 === 1) return close + 1;
+  let close = text.indexOf('"', open + 1);
+  // Prose and JSON in a string have escaped quotes by the thousand, and the pattern passes them at twice the speed.
+  while (isEscaped(text, close)) {
+    CLOSING_QUOTE.lastIndex = close;
+    CLOSING_QUOTE.test(text);
+    close = CLOSING_QUOTE.lastIndex - 1;
   }
+  return close + 1;
 }
 
 /** Where the value that begins at `start` ends, or -1 if it is nested deeper than `maxDepth`. */
@@ -54,23 +65,47 @@ export function isDeeperThan(text: string, maxDepth: number): boolean {
   return text.length > 2 * maxDepth && endOfValue(text, skipSpace(text, 0), maxDepth) < 0;
 }
 
-/** An object's members in their order, duplicates included. Any other value has none. */
-export function entries(text: string | undefined): [key: string, value: string][] {
-  const found: [string, string][] = [];
-  if (text === undefined) return found;
-  let at = skipSpace(text, 0);
-  if (text.charCodeAt(at) !== OPEN_BRACE) return found;
+/** Where the object that begins at `start` ends. `take` gets each member's key and start, and gives its end, or -1 to stop. */
+function eachMember(text: string, start: number, take: (key: string, start: number) => number): number {
+  let at = start;
   do {
     at = skipSpace(text, at + 1);
     if (text.charCodeAt(at) !== QUOTE) break;
     const keyEnd = endOfString(text, at);
     const key = text.slice(at + 1, keyEnd - 1);
-    const start = skipSpace(text, skipSpace(text, keyEnd) + 1);
-    const end = endOfValue(text, start);
-    found.push([key.includes("\\") ? (JSON.parse(`"${key}"`) as string) : key, text.slice(start, end)]);
+    const name = key.includes("\\") ? (JSON.parse(`"${key}"`) as string) : key;
+    const end = take(name, skipSpace(text, skipSpace(text, keyEnd) + 1));
+    if (end < 0) return end;
     at = skipSpace(text, end);
   } while (text.charCodeAt(at) === COMMA);
-  return found;
+  return at + 1;
+}
+
+/**
+ * An object's members, and those of its member `nested`, for one reading of a text that may be megabytes long.
+ * Undefined if it is nested deeper than `maxDepth`.
+ */
+export function twoLevels(text: string, nested?: string, maxDepth: number = Infinity): [Entry[], Entry[]] | undefined {
+  const outer: Entry[] = [];
+  const inner: Entry[] = [];
+  const start = skipSpace(text, 0);
+  if (text.charCodeAt(start) !== OPEN_BRACE) return [outer, inner];
+  const note = (found: Entry[], key: string, from: number, to: number): number => {
+    found.push([key, text.slice(from, to)]);
+    return to;
+  };
+  const takeInner = (key: string, from: number): number => note(inner, key, from, endOfValue(text, from, maxDepth - 2));
+  const end = eachMember(text, start, (key, from) => {
+    if (key === nested) inner.length = 0;
+    const isOpened = key === nested && text.charCodeAt(from) === OPEN_BRACE;
+    return note(outer, key, from, isOpened ? eachMember(text, from, takeInner) : endOfValue(text, from, maxDepth - 1));
+  });
+  return end < 0 ? undefined : [outer, inner];
+}
+
+/** An object's members in their order, duplicates included. Any other value has none. */
+export function entries(text: string | undefined): Entry[] {
+  return twoLevels(text ?? "")?.[0] ?? [];
 }
 
 /** Of duplicate keys the last one counts, as in JSON.parse. */
@@ -94,15 +129,15 @@ export function elements(text: string | undefined): string[] {
   return found;
 }
 
-export function objectText(fields: Iterable<[key: string, value: string]>): string {
+export function objectText(fields: Iterable<Entry>): string {
   let text = "";
   for (const [key, value] of fields) text += `${text ? "," : ""}${JSON.stringify(key)}:${value}`;
   return `{${text}}`;
 }
 
 /** The object with these members set to these JSON texts, or removed where the text is undefined. */
-export function withMembers(text: string | undefined, changes: Record<string, string | undefined>): string {
-  const fields = members(text);
+export function withMembers(object: string | Entry[] | undefined, changes: Record<string, string | undefined>): string {
+  const fields = Array.isArray(object) ? new Map(object) : members(object);
   for (const [key, value] of Object.entries(changes)) {
     if (value === undefined) fields.delete(key);
     else fields.set(key, value);

@@ -1,6 +1,6 @@
 // The bodies of operators' requests, other than a config and a revocation.
 
-import { z } from "zod";
+import * as z from "zod";
 import { callerShape, textField, timeField } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
 

@@ -27,9 +27,16 @@ function whoOf({ key, user, agent, group }: Selector): string {
   return key ?? user ?? agent ?? group ?? ANY;
 }
 
+/** A name as it is, and a pattern as its longer literal end: `list_*` for `list_*_all`, and `*` if it has none. */
+function literalOf(pattern: string): string {
+  if (!pattern.includes("*")) return pattern;
+  const [head, tail] = [pattern.slice(0, pattern.indexOf("*") + 1), pattern.slice(pattern.lastIndexOf("*"))];
+  return head.length >= tail.length ? head : tail;
+}
+
 function whatOf(selector: Selector): readonly string[] {
-  const patterns = toolPatterns(selector);
-  return patterns.some((pattern) => pattern.includes("*")) ? [selector.server ?? selector.host ?? ANY] : patterns;
+  const names = toolPatterns(selector).map(literalOf);
+  return names.includes("*") ? [selector.server ?? selector.host ?? ANY] : names;
 }
 
 /** Files each rule under its narrowest who and what, so that a call meets only the rules that could concern it. */
@@ -47,6 +54,22 @@ export function ruleIndex<R extends Rule>(rules: Iterable<R>, generous: boolean 
     return found;
   }
 
+  /** The lengths of the literal ends that patterns have been filed under. */
+  const heads = new Set<number>();
+  const tails = new Set<number>();
+
+  /** Every name that a rule about this target may be filed under. */
+  function namesOf({ server, host, tool, exposed }: Target): string[] {
+    const names = [ANY, server, host];
+    for (const name of [tool, generous ? exposed : undefined]) {
+      if (name === undefined) continue;
+      names.push(name);
+      for (const length of heads) if (length <= name.length) names.push(`${name.slice(0, length)}*`);
+      for (const length of tails) if (length <= name.length) names.push(`*${name.slice(-length)}`);
+    }
+    return names;
+  }
+
   function ordered(found: R[]): R[] {
     return found.length < 2 ? found : [...new Set(found)].toSorted((a, b) => a.order - b.order);
   }
@@ -56,7 +79,10 @@ export function ruleIndex<R extends Rule>(rules: Iterable<R>, generous: boolean 
       const who = filedAs(whoOf(rule.selector));
       const shelf = shelves.get(who) ?? new Map<string, Set<R>>();
       shelves.set(who, shelf);
-      for (const what of whatOf(rule.selector)) shelf.set(what, (shelf.get(what) ?? new Set<R>()).add(rule));
+      for (const what of whatOf(rule.selector)) {
+        shelf.set(what, (shelf.get(what) ?? new Set<R>()).add(rule));
+        if (what.includes("*")) (what.endsWith("*") ? heads : tails).add(what.length - 1);
+      }
     },
     remove(rule: R): void {
       const who = filedAs(whoOf(rule.selector));
@@ -69,9 +95,10 @@ export function ruleIndex<R extends Rule>(rules: Iterable<R>, generous: boolean 
     },
     matching(caller: Caller, target: Target): R[] {
       const found: R[] = [];
+      const names = shelves.size === 0 ? [] : namesOf(target);
       for (const shelf of shelvesOf(caller)) {
-        for (const what of [ANY, target.server, target.host, target.tool, target.exposed]) {
-          const filed = what === undefined ? undefined : shelf.get(what);
+        for (const what of names) {
+          const filed = shelf.get(what);
           if (!filed) continue;
           for (const rule of filed) {
             const { selector } = rule;

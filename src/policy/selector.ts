@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Caller } from "./caller.ts";
 import { conditionField, textField } from "./fields.ts";
 import { FIELD_LIMITS } from "./limits.ts";

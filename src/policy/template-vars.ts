@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isObject } from "./json.ts";
 import { FLEET_LIMITS } from "./limits.ts";
 import { fieldName, invalid, type Problem } from "./problem.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseConfig } from "./config-check.ts";
 import { type Config, configSchema } from "./config.ts";
 import { nameField } from "./fields.ts";

@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import { elements, isObject, type Members, members } from "../policy/json.ts";
+import { elements, type Entry, isObject, type Members, twoLevels } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { chunksOf, mediaType, readText } from "./body.ts";
 import { UpstreamError } from "./upstream-error.ts";
@@ -8,6 +8,8 @@ import { UpstreamError } from "./upstream-error.ts";
 export interface Message {
   text: string;
   fields: Members;
+  /** The members of its result. */
+  result: Entry[];
   value: { id?: unknown; method?: unknown; params?: unknown; result?: unknown; error?: unknown };
 }
 
@@ -35,7 +37,10 @@ export function parseMessages(text: string): Message[] {
   } catch {
     throw unreadable();
   }
-  if (isObject(value)) return [{ text, fields: members(text), value }];
+  if (isObject(value)) {
+    const [fields, result = []] = twoLevels(text, "result") ?? [];
+    return [{ text, fields: new Map(fields), result, value }];
+  }
   // 2025-03-26 lets a server send a batch.
   if (Array.isArray(value) && value.every(isObject)) return elements(text).flatMap(parseMessages);
   throw unreadable();

@@ -1,7 +1,7 @@
 // The two ways to open a notification stream: the older era's GET, and `subscriptions/listen`.
 
 import { INVALID_REQUEST, SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
-import { z } from "zod";
+import * as z from "zod";
 import { randomId } from "../../identity/seal.ts";
 import { LIMITS, TIMES } from "../../policy/limits.ts";
 import { fieldName, Problem } from "../../policy/problem.ts";

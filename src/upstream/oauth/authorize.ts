@@ -1,5 +1,5 @@
 import * as oauth from "oauth4webapi";
-import { z } from "zod";
+import * as z from "zod";
 import type { OAuthConfig } from "../../policy/auth-config.ts";
 import type { Metadata, Provider } from "./discovery.ts";
 import { jsonOf, reach, rejected, requireReachable } from "./http.ts";

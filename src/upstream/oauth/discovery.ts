@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { ProviderConfig } from "../../policy/auth-config.ts";
 import { FIELD_LIMITS } from "../../policy/limits.ts";
 import { jsonOf, reachPublic, rejected } from "./http.ts";

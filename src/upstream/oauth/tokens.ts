@@ -1,5 +1,5 @@
 import * as oauth from "oauth4webapi";
-import { z } from "zod";
+import * as z from "zod";
 import { HEADER_VALUE } from "../../policy/auth-config.ts";
 import { CONNECTION_TIMES } from "../../policy/limits.ts";
 import { UpstreamError } from "../upstream-error.ts";
