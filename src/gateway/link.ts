@@ -48,6 +48,8 @@ const SETTLE_LINGER_MS = 10;
 const SETTLE_RETRY_MS = 1000;
 const OVERDUE_MS = 100;
 const MAX_LINGER_MS = 8;
+/** Company enough. A burst would otherwise be read to its end before any timer let its first call go. */
+const FULL_BATCH = 16;
 const PASSENGERS_PER_LINGER_MS = 40;
 /** Outcomes kept while the object cannot be reached. It records the rest as unknown. */
 const SETTLEMENTS_KEPT = 10_000;
@@ -127,7 +129,8 @@ function depart(link: Link, carrier: Carrier, delay: number, retries: number = 0
 export function queueAsk(link: Link, carrier: Carrier, waiter: Waiter): void {
   link.waiters.push(waiter);
   const crowd = link.passengers.size - 1;
-  const linger = crowd === 0 ? 0 : 1 + link.underWay + Math.floor(crowd / PASSENGERS_PER_LINGER_MS);
+  const isDue = crowd === 0 || link.waiters.length >= FULL_BATCH;
+  const linger = isDue ? 0 : 1 + link.underWay + Math.floor(crowd / PASSENGERS_PER_LINGER_MS);
   depart(link, carrier, Math.min(linger, MAX_LINGER_MS));
 }
 

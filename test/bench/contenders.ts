@@ -1,5 +1,6 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { loadBundle } from "../../src/cli/bundle.ts";
 import { connectAgent, onStop, startGateway, startIssuer, type Era, type Gateway } from "../support/index.ts";
@@ -36,12 +37,24 @@ function callers(workload: Workload, prefix: string, connect: (index: number, er
 }
 
 /** The least that a Worker can do: hand the request on, and the response back. */
-export async function bare(upstream: BenchUpstream, workload: Workload = {}): Promise<Contender> {
+export const bare = plainWorker("bare", "export default { fetch: (request, env) => fetch(env.UPSTREAM, request) };");
+export const reader = plainWorker("reader", readFileSync(new URL("reader.js", import.meta.url), "utf8"));
+
+function plainWorker(name: string, script: string) {
+  return (upstream: BenchUpstream, workload: Workload = {}) => startWorker(name, script, upstream, workload);
+}
+
+async function startWorker(
+  name: string,
+  script: string,
+  upstream: BenchUpstream,
+  workload: Workload,
+): Promise<Contender> {
   const { compatibilityDate, compatibilityFlags } = await loadBundle();
   const workers = Array.from({ length: workload.isolates ?? 1 }, (_, index) => ({
-    name: `bare-${index}`,
+    name: `${name}-${index}`,
     modules: true,
-    script: "export default { fetch: (request, env) => fetch(env.UPSTREAM, request) };",
+    script,
     bindings: { UPSTREAM: upstream.origin + upstream.path(workload) },
     compatibilityDate,
     compatibilityFlags,
@@ -55,7 +68,7 @@ export async function bare(upstream: BenchUpstream, workload: Workload = {}): Pr
     return Promise.all(workers.map(({ name }) => miniflare.unsafeGetDirectURL(name)));
   });
   const connect = (index: number, era: Era) => connectAgent(urls[index % urls.length].href, undefined, { era });
-  return { name: "bare", pid: workerd.pid!, callers: await callers(workload, "", connect) };
+  return { name, pid: workerd.pid!, callers: await callers(workload, "", connect) };
 }
 
 export async function civic(upstream: BenchUpstream, workload: Workload = {}): Promise<Contender> {

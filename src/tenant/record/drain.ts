@@ -13,7 +13,7 @@ import { tally } from "./tally.ts";
 
 /** Enough to spread the cost of a write thinly, and few enough that no call waits long behind one. */
 const ROWS_PER_WRITE = 1000;
-const BYTES_PER_WRITE = 400_000;
+const BYTES_PER_WRITE = 1_000_000;
 /** Steps of retention in one ring of the alarm: more than a second's events, at any rate that one object reaches. */
 const TRIMS_PER_RING = 20;
 const LONGEST_BACKOFF_MS = 60_000;

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { loadBundle } from "../../../src/cli/bundle.ts";
 import { turn } from "../compare.ts";
@@ -7,6 +8,9 @@ import { after } from "../load.ts";
 import { median, report, timed } from "../report.ts";
 import { settings } from "../settings.ts";
 import type { BenchUpstream } from "../upstream.ts";
+
+/** Long enough for all the alarms that one call leads to. */
+const QUIET_MS = 10_000;
 
 export async function cold(upstream: BenchUpstream) {
   const { script } = await loadBundle();
@@ -32,17 +36,32 @@ export async function cold(upstream: BenchUpstream) {
 
 export async function cost(upstream: BenchUpstream) {
   const gateway = await benchGateway({ instrumented: true });
-  for (const connections of [1, 64]) {
-    const ours = await callgate(upstream, { connections }, { gateway });
-    await turn(upstream, ours, after(settings.seconds / 3));
+  async function count(label: string, work: () => Promise<{ calls: number; cpu?: number }>) {
     const before = await gateway.usage();
-    const { calls, cpu } = await turn(upstream, ours, after(settings.seconds));
+    const { calls, cpu } = await work();
     const used = await gateway.usage();
     const perCall = (key: string) => (used[key] - before[key]) / calls;
-    console.log(`  Per call, ${connections} at a time`);
-    report("CPU of all workerd: Worker, object and D1", cpu, "ms");
+    console.log(`  Per call, ${label}`);
+    if (cpu) report("CPU of all workerd: Worker, object and D1", cpu, "ms");
     report("object requests", perCall("objectRequests"), "");
     report("rows written by the object's SQL", perCall("objectRows"), "");
     report("rows written in D1", perCall("d1Rows"), "");
+  }
+
+  const [{ agent }] = (await callgate(upstream, { connections: 1 }, { gateway })).callers;
+  async function seldom(calls: number) {
+    for (let n = 0; n < calls; n++) {
+      assert.equal((await agent.call("desk__slow", { n })).result?.content[0].text, `slow ${n}`);
+      await sleep(QUIET_MS);
+    }
+    return { calls };
+  }
+  await seldom(1);
+  await count("a 200 ms call now and then", () => seldom(2));
+
+  for (const connections of [1, 64]) {
+    const ours = await callgate(upstream, { connections }, { gateway });
+    await turn(upstream, ours, after(settings.seconds / 3));
+    await count(`${connections} at a time`, () => turn(upstream, ours, after(settings.seconds)));
   }
 }

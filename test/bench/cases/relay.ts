@@ -1,12 +1,12 @@
 import { ERAS } from "../../support/index.ts";
 import { compare } from "../compare.ts";
-import { bare, benchGateway, callgate, civic, type Contender, type Workload } from "../contenders.ts";
+import { bare, benchGateway, callgate, civic, type Contender, reader, type Workload } from "../contenders.ts";
 import { report } from "../report.ts";
 import type { BenchUpstream } from "../upstream.ts";
 
 export async function small(upstream: BenchUpstream) {
   const gateway = await benchGateway();
-  const contenders: Contender[] = [await civic(upstream)];
+  const contenders: Contender[] = [await civic(upstream), await reader(upstream)];
   for (const era of ERAS) {
     contenders.push(
       { ...(await bare(upstream, { era })), name: `bare, ${era}` },
@@ -15,6 +15,7 @@ export async function small(upstream: BenchUpstream) {
     );
   }
   const rates = (await compare(upstream, contenders)).map(({ rate }) => rate);
+  report("reader / bare", rates[1] / rates[2], "x");
   for (const [index, { name, gateway }] of contenders.entries()) {
     if (!gateway) continue;
     const itsBare = contenders.findLastIndex((each, before) => before < index && !each.gateway);
@@ -36,10 +37,12 @@ export async function latency(upstream: BenchUpstream) {
 }
 
 const againstBare = (label: string, workload: Workload) => async (upstream: BenchUpstream) => {
-  const [floor, ours] = await compare(upstream, [await bare(upstream, workload), await callgate(upstream, workload)]);
+  const contenders: Contender[] = [];
+  for (const start of [bare, reader, callgate, civic]) contenders.push(await start(upstream, workload));
+  const [floor, least, ours, rival] = await compare(upstream, contenders);
+  report(`${label}: reader / bare`, least.rate / floor.rate, "x");
   report(`${label}: callgate / bare`, ours.rate / floor.rate, "x", { atLeast: 0.6 });
-  // With large bodies the harness can hold bare back, which flatters the ratio above but not this one.
-  report(`${label}: calls per CPU second, callgate / bare`, floor.cpu / ours.cpu, "x");
+  report(`${label}: callgate / civic`, ours.rate / rival.rate, "x");
 };
 
 export const sse = againstBare("SSE answers", { sse: true });

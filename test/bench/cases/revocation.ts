@@ -2,7 +2,16 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ERAS } from "../../support/index.ts";
 import { compare, turn } from "../compare.ts";
-import { bare, benchGateway, callgate, deskConfig, times, type Workload } from "../contenders.ts";
+import {
+  bare,
+  benchGateway,
+  callgate,
+  type Contender,
+  deskConfig,
+  reader,
+  times,
+  type Workload,
+} from "../contenders.ts";
 import { profiled } from "../inspector.ts";
 import { after, drive, type Caller } from "../load.ts";
 import { median, percentile, report, sum, timed } from "../report.ts";
@@ -12,7 +21,10 @@ import { SLOW_MS, type BenchUpstream } from "../upstream.ts";
 const SLOW_LOAD: Workload = { tool: "slow", connections: 500, isolates: 3 };
 
 export async function slow(upstream: BenchUpstream) {
-  const [floor, ours] = await compare(upstream, [await bare(upstream, SLOW_LOAD), await callgate(upstream, SLOW_LOAD)]);
+  const contenders: Contender[] = [];
+  for (const start of [bare, reader, callgate]) contenders.push(await start(upstream, SLOW_LOAD));
+  const [floor, least, ours] = await compare(upstream, contenders);
+  report("slow upstream: reader / bare", least.rate / floor.rate, "x");
   report("slow upstream: callgate / bare", ours.rate / floor.rate, "x", { atLeast: 0.9 });
 
   const gateway = await benchGateway({ isolates: 3, instrumented: true });
