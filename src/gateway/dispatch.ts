@@ -137,7 +137,7 @@ export async function dispatch(passage: Passage, id: string, params: Members): P
     const response = await sending;
     if (response.ok) {
       const read = await readAnswer(passage, response, id, route);
-      return "refusal" in read ? read : { ...read, route, peer };
+      return "refusal" in read ? read : { message: read.message, route, peer, rest: read.rest };
     }
     try {
       return { message: await errorAnswer(peer, response, id), route, peer };

@@ -92,7 +92,7 @@ async function serveBodiless(visit: Visit): Promise<Response> {
 }
 
 async function serveAs(arrival: Arrival, read: Read, credential: Credential, subjectToken?: string): Promise<Response> {
-  const { request, env, tenant, server } = arrival;
+  const { request, env, ctx, tenant, server } = arrival;
   const authority = tenantOf(env, tenant, TIMES.authority);
   try {
     if (request.method === "POST" && !read.envelope && !read.error) {
@@ -111,7 +111,7 @@ async function serveAs(arrival: Arrival, read: Read, credential: Credential, sub
       only: narrowedTo(arrival),
       subjectToken,
     };
-    const visit = { ...arrival, origin: originOf(request), authority, view };
+    const visit = { request, env, ctx, tenant, server, origin: originOf(request), authority, view };
     return await (read.envelope ? serveMessage(visit, read.envelope) : serveBodiless(visit));
   } catch (error) {
     if (!(error instanceof RpcError)) throw error;

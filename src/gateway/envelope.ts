@@ -16,7 +16,7 @@ import { decodeHeader, NAME_FIELDS } from "../upstream/headers.ts";
 import { HEADER_MISMATCH, UNSUPPORTED_VERSION } from "../upstream/peer.ts";
 import { RpcError } from "./rpc.ts";
 
-/** One message from a client. What is decided comes from `values`, and what is sent from the texts of the same members. */
+/** One message from a client. What is sent is the texts of its members. */
 export interface Envelope {
   text: string;
   fields: Members;
@@ -25,6 +25,7 @@ export interface Envelope {
   id?: string;
   /** Absent for an answer to a request. */
   method?: string;
+  /** The params as parsed, with the arguments emptied. */
   values: Record<string, unknown>;
   meta: Record<string, unknown>;
 }
@@ -97,14 +98,19 @@ export function parseEnvelope(text: string): Envelope {
   if (!isObject(values)) throw badRequest("The params must be an object.");
   const { _meta: meta = {} } = values;
   if (!isObject(meta)) throw badRequest("The _meta must be an object.");
-  const fields = plainMembers(levels[0]);
-  const params = plainMembers(levels[1]);
+  const fields = plainMembers(levels.outer);
+  const params = plainMembers(levels.inner);
+  // A second copy of up to 4 MiB, which nothing reads, would be held for as long as the call runs.
+  if (isObject(values.arguments)) values.arguments = {};
   return { text, fields, params, id: fields.get("id"), method: method as string | undefined, values, meta };
 }
 
-export async function readEnvelope(request: Request): Promise<Envelope> {
+export function readEnvelope(request: Request): Promise<Envelope> {
   if (mediaType(request) !== "application/json") throw badRequest("The Content-Type must be application/json.", 415);
-  const bytes = await readBytes(request, LIMITS.requestBytes);
+  return readBytes(request, LIMITS.requestBytes).then(envelopeIn);
+}
+
+function envelopeIn(bytes: ArrayBuffer | Uint8Array | undefined): Envelope {
   if (!bytes) throw badRequest(`The request is over the limit of ${LIMITS.requestBytes >> 20} MiB.`, 413);
   let text: string;
   try {

@@ -12,7 +12,7 @@ export interface Admission {
   is: "admitted";
   route: Route;
   /** Absent while the route has no peer. It throws if the admission is used up, too old, or overtaken by a cut. */
-  send?: (outgoing: Omit<Outgoing, "signal">, url?: string) => Promise<Response>;
+  send?: (outgoing: Outgoing, url?: string) => Promise<Response>;
 }
 
 export type Admitted = Admission | Exclude<Answer, { is: "admitted" | "needs_arguments" }>;
@@ -60,6 +60,7 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
   const id = crypto.randomUUID();
   const startedAt = Date.now();
   const controller = new AbortController();
+  const { signal } = controller;
   let withArguments = (question.call.args?.length ?? 0) <= INLINE_ARGUMENTS;
   /** Asks that are waiting, each with the time at which it is given up. */
   const waiting = new Map<(answer: undefined) => void, number>();
@@ -117,8 +118,8 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
       const to = peer;
       peer = undefined;
       if (!to || Date.now() - askedAt > TIMES.admission) throw new Error("This admission is no longer good.");
-      controller.signal.throwIfAborted();
-      return send(url === undefined ? to : { ...to, url }, { ...outgoing, signal: controller.signal });
+      signal.throwIfAborted();
+      return send(url === undefined ? to : { ...to, url }, outgoing, signal);
     };
     return { is: "admitted", route, send: peer && sendOnce };
   }
@@ -131,7 +132,7 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
       const call = withArguments ? question.call : { ...question.call, args: undefined };
       const { promise, resolve } = Promise.withResolvers<Answer | "overloaded" | undefined>();
       waiting.set(resolve, deadline);
-      queueAsk(link, arrival, { ask: { ...question, id, call, sent: flight.sent }, resolve });
+      queueAsk(link, arrival, { ask: { id, sent: flight.sent, ...question, call }, resolve });
       const answer = await promise;
       waiting.delete(resolve);
       if (answer === undefined || answer === "overloaded") {
@@ -151,8 +152,9 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
 
   const flight: Flight = {
     id,
-    signal: controller.signal,
+    signal,
     sent: false,
+    onTick: undefined,
     admit,
     halt(halt: Halt): void {
       flight.halted ??= halt;
@@ -162,7 +164,7 @@ export function takeOff(arrival: Arrival, question: Omit<Ask, "id">): Flight {
       clearTimeout(timer);
       for (const giveUp of waiting.keys()) giveUp(undefined);
       const isOnRecord = passenger.heardAt !== undefined || isUnsure;
-      leave(link, arrival, id, isOnRecord ? { ...ending, id, durationMs: Date.now() - startedAt } : undefined);
+      leave(link, arrival, id, isOnRecord ? { id, durationMs: Date.now() - startedAt, ...ending } : undefined);
     },
   };
   let timer = setTimeout(tick, FIRST_TICK_MS);

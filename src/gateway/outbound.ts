@@ -9,6 +9,13 @@ import { ENVELOPE_KEYS } from "./envelope.ts";
 
 const TRACE_HEADERS = ["traceparent", "tracestate"];
 
+/** `new Map(members)` makes a pair for each member on the way. */
+function copyOf(original: Members): Members {
+  const copy: Members = new Map();
+  original.forEach((value, key) => copy.set(key, value));
+  return copy;
+}
+
 /** The request's `_meta` for an upstream of this era. Every other key in it stays as it is. */
 function metaFor(
   text: string | undefined,
@@ -32,23 +39,24 @@ function metaFor(
 /** The client's request as the upstream gets it: its own name for the subject, our id, and its own era. */
 export function outboundRequest(
   visit: Visit,
-  { envelope, method, namePath: [nameKey = "", ...namePath], question }: Relayed,
+  { envelope, method, namePath, question }: Relayed,
   route: Route,
   peer: Peer,
   sending: { id: string; params: Members },
 ): { body: string; headers: Record<string, string> } {
   const modern = isModern(peer);
-  const params = new Map(sending.params);
+  const params = copyOf(sending.params);
+  const nameKey = namePath[0] ?? "";
   params.set(
     nameKey,
-    mapStrings(params.get(nameKey) ?? "", namePath, () => route.name),
+    mapStrings(params.get(nameKey) ?? "", namePath.slice(1), () => route.name),
   );
   // It would start one of 2025-11-25's tasks, which outlives its call and which no revocation could stop.
   if (!modern) params.delete("task");
   const meta = metaFor(params.get("_meta"), visit.view.client, modern, route.logLevel);
   if (meta === undefined) params.delete("_meta");
   else params.set("_meta", meta);
-  const fields = new Map(envelope.fields).set("id", JSON.stringify(sending.id)).set("params", objectText(params));
+  const fields = copyOf(envelope.fields).set("id", JSON.stringify(sending.id)).set("params", objectText(params));
 
   // A header that the catalogue knows is made from the arguments. Any other is the upstream's to check, as the spec asks.
   const headers = modern ? { ...question.params, ...route.params, ...mirrorHeaders(peer, method, route.name) } : {};

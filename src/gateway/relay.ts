@@ -216,12 +216,16 @@ async function run(passage: Passage, reply: Reply): Promise<void> {
 }
 
 /** The one relay: admits a request, sends it upstream, and brings back what comes of it. */
-export async function relay(visit: Visit, relayed: Relayed): Promise<Response> {
-  if (relayed.envelope.params.has("requestState")) await resumeRound(visit, relayed);
+export function relay(visit: Visit, relayed: Relayed): Promise<Response> {
+  const isResumed = relayed.envelope.params.has("requestState");
+  return isResumed ? resumeRound(visit, relayed).then(() => begin(visit, relayed)) : begin(visit, relayed);
+}
+
+function begin(visit: Visit, relayed: Relayed): Promise<Response> {
   const flight = takeOff(visit, relayed.question);
   const reply = openReply(visit.request, () => flight.halt({ outcome: "cancelled" }));
   const asides = openAsides(visit, flight, reply, relayed.logLevel);
-  const passage: Passage = { visit, relayed, flight, asides, heardAt: Date.now() };
+  const passage: Passage = { visit, relayed, flight, asides, pending: undefined, heardAt: Date.now() };
   flight.onTick = keepTime(passage, reply);
   // Under waitUntil, so that a call whose client has left is still ended and its outcome recorded.
   visit.ctx.waitUntil(run(passage, reply));

@@ -28,15 +28,15 @@ function event(message: string): string {
   return `event: message\ndata: ${message.replace(/[\r\n]/g, " ")}\n\n`;
 }
 
-export function takesStream({ headers }: Request): boolean {
-  return /text\/event-stream|\*\/\*/.test(headers.get("accept") ?? "*/*");
+export function takesStream(accept: string | null): boolean {
+  return accept === null || accept.includes("text/event-stream") || accept.includes("*/*");
 }
 
 export function openReply(request: Request, onGone: () => void): Reply {
   const { promise: response, resolve, reject } = Promise.withResolvers<Response>();
   const accept = request.headers.get("accept") ?? "*/*";
   const takesAny = accept.includes("*/*");
-  const canStream = takesStream(request);
+  const canStream = takesStream(accept);
   const mustStream = canStream && !takesAny && !accept.includes("application/json");
   let writer: WritableStreamDefaultWriter<Uint8Array> | undefined;
   let isOver = false;

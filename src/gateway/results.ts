@@ -36,10 +36,11 @@ const URI_PATHS = new Map([
   ["resources/read", [["contents", "*", "uri"]]],
 ]);
 
-function hasString(value: unknown, [step, ...rest]: readonly string[]): boolean {
+function hasString(value: unknown, path: readonly string[], depth: number = 0): boolean {
+  const step = path[depth];
   if (step === undefined) return typeof value === "string";
-  if (step === "*") return Array.isArray(value) && value.some((element) => hasString(element, rest));
-  return isObject(value) && hasString(value[step], rest);
+  if (step === "*") return Array.isArray(value) && value.some((element) => hasString(element, path, depth + 1));
+  return isObject(value) && hasString(value[step], path, depth + 1);
 }
 
 /** The object without these keys, or undefined if nothing else was in it. */

@@ -6,6 +6,13 @@
 export type Members = Map<string, string>;
 export type Entry = [key: string, value: string];
 
+/** The members of an object, and those of the one under `key`. */
+export interface Opened {
+  key: string;
+  outer: Entry[];
+  inner: Entry[];
+}
+
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
@@ -65,47 +72,44 @@ export function isDeeperThan(text: string, maxDepth: number): boolean {
   return text.length > 2 * maxDepth && endOfValue(text, skipSpace(text, 0), maxDepth) < 0;
 }
 
-/** Where the object that begins at `start` ends. `take` gets each member's key and start, and gives its end, or -1 to stop. */
-function eachMember(text: string, start: number, take: (key: string, start: number) => number): number {
+/** Adds to `found` the members of the object that begins at `start`. It gives the object's end, or -1 if it is too deep. */
+function readMembers(text: string, start: number, found: Entry[], maxDepth: number, opened?: Opened): number {
   let at = start;
   do {
     at = skipSpace(text, at + 1);
     if (text.charCodeAt(at) !== QUOTE) break;
     const keyEnd = endOfString(text, at);
-    const key = text.slice(at + 1, keyEnd - 1);
-    const name = key.includes("\\") ? (JSON.parse(`"${key}"`) as string) : key;
-    const end = take(name, skipSpace(text, skipSpace(text, keyEnd) + 1));
+    const spelled = text.slice(at + 1, keyEnd - 1);
+    const key = spelled.includes("\\") ? (JSON.parse(`"${spelled}"`) as string) : spelled;
+    const from = skipSpace(text, skipSpace(text, keyEnd) + 1);
+    const inner = key === opened?.key ? (opened.inner = []) : undefined;
+    const isOpened = inner !== undefined && text.charCodeAt(from) === OPEN_BRACE;
+    const end = isOpened ? readMembers(text, from, inner, maxDepth - 1) : endOfValue(text, from, maxDepth - 1);
     if (end < 0) return end;
+    found.push([key, text.slice(from, end)]);
     at = skipSpace(text, end);
   } while (text.charCodeAt(at) === COMMA);
   return at + 1;
 }
 
-/**
- * An object's members, and those of its member `nested`, for one reading of a text that may be megabytes long.
- * Undefined if it is nested deeper than `maxDepth`.
- */
-export function twoLevels(text: string, nested?: string, maxDepth: number = Infinity): [Entry[], Entry[]] | undefined {
-  const outer: Entry[] = [];
-  const inner: Entry[] = [];
+/** An object's members in their order, duplicates included. Any other value has none. */
+export function entries(text: string = ""): Entry[] {
+  const found: Entry[] = [];
   const start = skipSpace(text, 0);
-  if (text.charCodeAt(start) !== OPEN_BRACE) return [outer, inner];
-  const note = (found: Entry[], key: string, from: number, to: number): number => {
-    found.push([key, text.slice(from, to)]);
-    return to;
-  };
-  const takeInner = (key: string, from: number): number => note(inner, key, from, endOfValue(text, from, maxDepth - 2));
-  const end = eachMember(text, start, (key, from) => {
-    if (key === nested) inner.length = 0;
-    const isOpened = key === nested && text.charCodeAt(from) === OPEN_BRACE;
-    return note(outer, key, from, isOpened ? eachMember(text, from, takeInner) : endOfValue(text, from, maxDepth - 1));
-  });
-  return end < 0 ? undefined : [outer, inner];
+  if (text.charCodeAt(start) === OPEN_BRACE) readMembers(text, start, found, Infinity);
+  return found;
 }
 
-/** An object's members in their order, duplicates included. Any other value has none. */
-export function entries(text: string | undefined): Entry[] {
-  return twoLevels(text ?? "")?.[0] ?? [];
+/**
+ * The `entries` of an object and of its member `key`, for one reading of a text that may be megabytes long.
+ * Undefined if it is nested deeper than `maxDepth`.
+ */
+export function twoLevels(text: string, key: string, maxDepth: number = Infinity): Opened | undefined {
+  const opened: Opened = { key, outer: [], inner: [] };
+  const start = skipSpace(text, 0);
+  const isTooDeep =
+    text.charCodeAt(start) === OPEN_BRACE && readMembers(text, start, opened.outer, maxDepth, opened) < 0;
+  return isTooDeep ? undefined : opened;
 }
 
 /** Of duplicate keys the last one counts, as in JSON.parse. */
@@ -129,9 +133,11 @@ export function elements(text: string | undefined): string[] {
   return found;
 }
 
-export function objectText(fields: Iterable<Entry>): string {
+export function objectText(fields: Members | Entry[]): string {
   let text = "";
-  for (const [key, value] of fields) text += `${text ? "," : ""}${JSON.stringify(key)}:${value}`;
+  const add = (value: string, key: string): void => void (text += `${text ? "," : ""}${JSON.stringify(key)}:${value}`);
+  if (Array.isArray(fields)) for (const [key, value] of fields) add(value, key);
+  else fields.forEach(add);
   return `{${text}}`;
 }
 
@@ -147,11 +153,12 @@ export function withMembers(object: string | Entry[] | undefined, changes: Recor
 
 /** The value with every string at `path` changed. A `*` in the path stands for each element of an array. */
 export function mapStrings(text: string, path: readonly string[], change: (value: string) => string): string {
-  const [step, ...rest] = path;
+  const step = path[0];
   if (step === undefined) {
     const value = stringOf(text);
     return value === undefined ? text : JSON.stringify(change(value));
   }
+  const rest = path.slice(1);
   if (step === "*") {
     return text.startsWith("[")
       ? `[${elements(text)

@@ -41,9 +41,16 @@ function declaredLength({ headers }: Request | Response): number | undefined {
 }
 
 /** The whole body, or undefined if it is over `limit` bytes. */
-export async function readBytes(message: Request | Response, limit: number): Promise<Uint8Array | undefined> {
+export function readBytes(message: Request | Response, limit: number): Promise<ArrayBuffer | Uint8Array | undefined> {
   const declared = declaredLength(message);
-  if (declared !== undefined && declared <= limit) return new Uint8Array(await message.arrayBuffer());
+  return (declared ?? Infinity) <= limit ? message.arrayBuffer() : readCounted(message, limit, declared);
+}
+
+async function readCounted(
+  message: Request | Response,
+  limit: number,
+  declared: number | undefined,
+): Promise<Uint8Array | undefined> {
   const giveUpAt = message instanceof Request ? limit * DISCARDED_LIMITS : limit;
   if (declared !== undefined && declared > giveUpAt) return undefined;
   const chunks = chunksOf(message);
@@ -62,13 +69,14 @@ export async function readBytes(message: Request | Response, limit: number): Pro
 }
 
 /** As `readBytes`, for text. The runtime decodes faster than `TextDecoder` does, but cannot stop at a limit. */
-export async function readText(message: Response, limit: number): Promise<string | undefined> {
-  if ((declaredLength(message) ?? Infinity) <= limit) return message.text();
-  const bytes = await readBytes(message, limit);
-  return bytes && decoder.decode(bytes);
+export function readText(message: Response, limit: number): Promise<string | undefined> {
+  const declared = declaredLength(message);
+  if ((declared ?? Infinity) <= limit) return message.text();
+  return readCounted(message, limit, declared).then((bytes) => bytes && decoder.decode(bytes));
 }
 
 export function mediaType(message: Request | Response): string {
-  const [type = ""] = (message.headers.get("content-type") ?? "").split(";", 1);
-  return type.trim().toLowerCase();
+  const type = message.headers.get("content-type") ?? "";
+  const end = type.indexOf(";");
+  return (end < 0 ? type : type.slice(0, end)).trim().toLowerCase();
 }

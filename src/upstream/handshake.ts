@@ -64,7 +64,7 @@ async function discover(peer: Peer, signal: AbortSignal): Promise<Greeting | und
 }
 
 async function speaksHttpSse(peer: Peer, signal: AbortSignal): Promise<boolean> {
-  const response = await send(peer, { method: "GET", signal });
+  const response = await send(peer, { method: "GET" }, signal);
   const events = response.body
     ?.pipeThrough(new TextDecoderStream())
     .pipeThrough(new EventSourceParserStream({ maxBufferSize: LIMITS.nameLength }));

@@ -38,8 +38,8 @@ export function parseMessages(text: string): Message[] {
     throw unreadable();
   }
   if (isObject(value)) {
-    const [fields, result = []] = twoLevels(text, "result") ?? [];
-    return [{ text, fields: new Map(fields), result, value }];
+    const levels = twoLevels(text, "result");
+    return [{ text, fields: new Map(levels?.outer), result: levels?.inner ?? [], value }];
   }
   // 2025-03-26 lets a server send a batch.
   if (Array.isArray(value) && value.every(isObject)) return elements(text).flatMap(parseMessages);
@@ -51,10 +51,11 @@ export function isEventStream(response: Response): boolean {
 }
 
 /** The messages of an answer that is one JSON body. */
-export async function bodyMessages(response: Response): Promise<Message[]> {
-  const text = await readText(response, LIMITS.resultBytes);
-  if (text === undefined) throw tooLarge();
-  return parseMessages(text);
+export function bodyMessages(response: Response): Promise<Message[]> {
+  return readText(response, LIMITS.resultBytes).then((text) => {
+    if (text === undefined) throw tooLarge();
+    return parseMessages(text);
+  });
 }
 
 /** The messages of an answer in either form, each as soon as it is whole. */

@@ -26,7 +26,6 @@ export interface Outgoing {
   method?: "POST" | "GET" | "DELETE";
   body?: string;
   headers?: Record<string, string>;
-  signal: AbortSignal;
 }
 
 /** Cloudflare's own answers when it could not open a connection to the origin, so that nothing was sent. */
@@ -43,8 +42,9 @@ export function isModern(peer: Peer): boolean {
 }
 
 /** Sends one HTTP request. Redirects are not followed, since the credential would go along. */
-export function send(peer: Peer, { method = "POST", body, headers, signal }: Outgoing): Promise<Response> {
-  const all: Record<string, string> = { ...headers, "user-agent": USER_AGENT, ...peer.auth, accept: ACCEPT };
+export function send(peer: Peer, { method = "POST", body, headers }: Outgoing, signal: AbortSignal): Promise<Response> {
+  const all: Record<string, string> = { "user-agent": USER_AGENT, accept: ACCEPT };
+  Object.assign(all, headers, peer.auth);
   if (body !== undefined) all["content-type"] = "application/json";
   if (peer.protocolVersion !== undefined) all["mcp-protocol-version"] = peer.protocolVersion;
   if (peer.sessionId !== undefined) all["mcp-session-id"] = peer.sessionId;
@@ -181,7 +181,7 @@ export async function request(peer: Peer, own: OwnRequest, redirects: number = 0
   const headers = mirrorHeaders(peer, method, params[NAME_FIELDS.get(method) ?? ""]);
   try {
     const [response, { fields, value }] = await withDeadline(signal, async (until) => {
-      const answered = await send(peer, { body, headers, signal: until });
+      const answered = await send(peer, { body, headers }, until);
       return [answered, await answerOf(peer, answered, id)] as const;
     });
     if (isObject(value.result)) {
@@ -199,9 +199,9 @@ export async function request(peer: Peer, own: OwnRequest, redirects: number = 0
 }
 
 /** Sends something that has no answer worth reading: a notification, a response, the end of a session. */
-export async function tell(peer: Peer, outgoing: Partial<Outgoing>): Promise<boolean> {
+export async function tell(peer: Peer, outgoing: Outgoing & { signal?: AbortSignal }): Promise<boolean> {
   try {
-    const response = await withDeadline(outgoing.signal, (signal) => send(peer, { ...outgoing, signal }));
+    const response = await withDeadline(outgoing.signal, (signal) => send(peer, outgoing, signal));
     await response.body?.cancel();
     return response.ok;
   } catch {

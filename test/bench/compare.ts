@@ -7,7 +7,7 @@ import { format, median, percentile, sum } from "./report.ts";
 import { settings } from "./settings.ts";
 import type { BenchUpstream } from "./upstream.ts";
 
-const ROUNDS = 3;
+const ROUNDS = 5;
 const LINUX = process.platform === "linux";
 
 /** User and system time of a process, in milliseconds. */
@@ -47,7 +47,8 @@ export type Figures = Awaited<ReturnType<typeof turn>>;
 /** Warms each contender, then lets them take turns. Prints and returns the median of each one's rounds. */
 export async function compare(upstream: BenchUpstream, contenders: Contender[]): Promise<Figures[]> {
   const run = (contender: Contender) => turn(upstream, contender, after(settings.seconds / ROUNDS));
-  for (const contender of contenders) await run(contender);
+  // A Node proxy takes about five seconds of load to reach its speed, which is twice the one that it starts at.
+  for (const contender of contenders) await turn(upstream, contender, after(settings.seconds * 0.6));
   const rounds: Figures[][] = contenders.map(() => []);
   for (let round = 0; round < ROUNDS; round++) {
     for (const [index, contender] of contenders.entries()) rounds[index].push(await run(contender));

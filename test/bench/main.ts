@@ -39,7 +39,7 @@ const summaries = Object.entries(CASES).map(([name, [, summary]]) => `  ${name.p
 const program = new Command("./run bench")
   .description("Times Callgate and its rivals in turns against one upstream on loopback, and checks every answer.")
   .addArgument(new Argument("[case...]", "the cases to run; all by default").choices(Object.keys(CASES)))
-  .option("--seconds <n>", "load on each contender in a case, split into three rounds", positive, settings.seconds)
+  .option("--seconds <n>", "load on each contender in a case, split into five rounds", positive, settings.seconds)
   .option("--scale <fraction>", "shrink the counts of streams, rules, tenants and rows", positive, settings.scale)
   .option("--profile", "save CPU profiles of the gateway's isolate, and print the costliest functions", false)
   .addHelpText("after", `\nCases:\n${summaries.join("\n")}\n\nA wrong answer fails the run; a missed target is listed.`)

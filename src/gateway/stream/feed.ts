@@ -51,7 +51,7 @@ function listen(peer: Peer, { lookout, subscriptions }: FeedPlan, signal: AbortS
   };
   const params = { notifications, _meta: modernMeta({}) };
   const body = JSON.stringify({ jsonrpc: "2.0", id: LISTEN_ID, method: LISTEN, params });
-  return send(peer, { body, headers: mirrorHeaders(peer, LISTEN, undefined), signal });
+  return send(peer, { body, headers: mirrorHeaders(peer, LISTEN, undefined) }, signal);
 }
 
 /** `isLate`: the stream has been open for a while, so this feed takes over from another. */
@@ -92,7 +92,7 @@ export function startFeed(host: FeedHost, plan: FeedPlan, isLate: boolean): Feed
     }
     await allowed();
     const headers = position.lastEventId === undefined ? undefined : { "last-event-id": position.lastEventId };
-    return send(peer, { method: "GET", headers, signal });
+    return send(peer, { method: "GET", headers }, signal);
   }
 
   /** One connection, from its decision to its end. False if the upstream offers no such stream. */

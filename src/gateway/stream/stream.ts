@@ -48,7 +48,8 @@ const TOO_MANY: Refusal = {
 const TOO_LARGE = "The token's claims and the client's capabilities are over a stream's limit of 15 kB.";
 
 function requireEventStream({ request }: Visit): void {
-  if (!takesStream(request)) throw new RpcError(INVALID_REQUEST, "Accept must include text/event-stream.", 406);
+  if (!takesStream(request.headers.get("accept")))
+    throw new RpcError(INVALID_REQUEST, "Accept must include text/event-stream.", 406);
 }
 
 function helloOf({ view }: Visit, kinds: ChangeKind[], subscriptions: Subscription[]): Hello {

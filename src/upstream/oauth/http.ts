@@ -58,7 +58,7 @@ export async function buffered(
     throw unavailable("The OAuth answer broke off.");
   });
   if (!bytes) throw rejected(`The OAuth answer is over the limit of ${limit >> 10} KiB.`);
-  return new Response(bytes.length > 0 ? bytes : null, response);
+  return new Response(bytes.byteLength > 0 ? bytes : null, response);
 }
 
 /** The body's value, or undefined if it is not JSON. */

@@ -38,7 +38,8 @@ export async function slow(upstream: BenchUpstream) {
 
 /** Revokes and restores one of `users` after another while the callers run, and reports the acknowledgements. */
 async function revokeUnderLoad(admin, callers: Caller[], users: number, label: string) {
-  const done = after(settings.seconds);
+  // Long enough for several hundred, so that the 99th percentile is not simply the worst.
+  const done = after(settings.seconds * 3);
   const waits: number[] = [];
   const inFlight = { cut: 0, unconfirmed: 0 };
   async function revokeInTurn() {
