@@ -10,6 +10,7 @@ import { configJsonSchema } from "../src/cli/config-file.ts";
 import { makeProgram } from "../src/cli/program.ts";
 import { PACKAGE_ROOT } from "../src/cli/wrangler.ts";
 import { adminClient } from "../src/client/index.ts";
+import * as limits from "../src/policy/limits.ts";
 import { checkTemplate, resolveConfig, tenantDocumentSchema } from "../src/policy/template.ts";
 import { startCommand } from "./support/command.ts";
 import { connectAgent, scratchFolder, sharedGateway, startUpstream } from "./support/index.ts";
@@ -113,4 +114,19 @@ test("every link in the docs leads to a file and a heading", () => {
     }),
   );
   expect(broken).toEqual([]);
+});
+
+test("the page of limits has each limit, with its value", () => {
+  // These size a cache or a step of work, and nothing is refused past them.
+  const inner = /^(charactersPerStep|cached\w+|scanRows|tenantsPerStep|lanes|purgesPerStep)$/;
+  const units = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, GB: 1e9 };
+  const rows = readPage("docs/limits.md").matchAll(/\| `(\w+)` \| ([\d,]+) ?(\w*) \|/g);
+  const documented = rows.map(([, name, digits, unit]) => [
+    name,
+    Number(digits.replaceAll(",", "")) * (units[unit] ?? 1),
+  ]);
+  const named = Object.entries(limits).flatMap(([group, values]) =>
+    group.endsWith("LIMITS") ? Object.entries(values) : [],
+  );
+  expect(Object.fromEntries(documented)).toEqual(Object.fromEntries(named.filter(([name]) => !inner.test(name))));
 });

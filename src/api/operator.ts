@@ -1,14 +1,14 @@
-import { LRUCache } from "lru-cache";
 import type { Env } from "../env.ts";
 import { fleetOf } from "../fleet/remote.ts";
 import { ADMIN_TOKEN, ROOT_NAME } from "../fleet/tokens.ts";
+import { recent } from "../policy/cache.ts";
 import { sha256 } from "../policy/digest.ts";
 import { FLEET_LIMITS, TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
 import type { Operator } from "./route.ts";
 
 /** Digests that have worked here. This spares them the limit below, and never the lookup. */
-const familiar = new LRUCache<string, true>({ max: 10_000 });
+const familiar = recent<true>(10_000);
 const unknown = { second: 0, count: 0 };
 
 /** Anyone can make up tokens, and must not be able to keep the Fleet object too busy for a revocation. */

@@ -1,6 +1,6 @@
-import { LRUCache } from "lru-cache";
 import { type Env, isLocal } from "../env.ts";
 import { challenge, forgetCredential, identify, type Presented } from "../identity/credential.ts";
+import { recent } from "../policy/cache.ts";
 import type { Credential } from "../policy/caller.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
@@ -17,11 +17,11 @@ export class Unauthenticated extends Problem {
 }
 
 /** Failures in the current second, by address. */
-const failures = new LRUCache<string, { second: number; count: number }>({ max: 10_000 });
+const failures = recent<{ second: number; count: number }>(10_000);
 /** Credentials that have worked here, and that a flood from their address therefore does not shut out. */
 const proven = new WeakSet<Credential>();
 /** When each reason was last passed on to its tenant, which hears of it once a second at most. */
-const reported = new LRUCache<string, number>({ max: 1000 });
+const reported = recent<number>(1000);
 
 export function originOf({ url }: Request): string {
   return url.slice(0, url.indexOf("/", "https://".length));

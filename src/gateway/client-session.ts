@@ -1,11 +1,11 @@
-import { LRUCache } from "lru-cache";
 import { randomId, seal, unseal } from "../identity/seal.ts";
+import { recent } from "../policy/cache.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { type Capabilities, carriedCapabilities, type Client } from "../policy/protocol.ts";
 import type { Arrival } from "./context.ts";
 import { invalidParams } from "./rpc.ts";
 
-const opened = new LRUCache<string, { owner: string; client: Client }>({ max: 10_000 });
+const opened = recent<{ owner: string; client: Client }>(10_000);
 
 /** The id holds all there is to a session, sealed to its caller. So it is good at any isolate, and after any deploy. */
 export function newSessionId({ env, tenant }: Arrival, holder: string, declared: Capabilities): string {

@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { recent } from "../policy/cache.ts";
 import type { Credential } from "../policy/caller.ts";
 import { sha256 } from "../policy/digest.ts";
 import type { IdentityConfig } from "../policy/identity-config.ts";
@@ -26,7 +27,7 @@ export type Identified = { credential: Credential; token?: string } | Rejected;
 type Settings = Read<IdentityConfig | undefined>;
 
 /** Hashing is the same every time, so it may be remembered. Whether the key still exists may not. */
-const hashed = new LRUCache<string, Identified>({ max: 10_000 });
+const hashed = recent<Identified>(10_000);
 
 /** Likewise a signature. The tenant checks the expiry, and the settings that were used, on every call. */
 const verified = new LRUCache<string, Verified>({
@@ -38,7 +39,7 @@ const verified = new LRUCache<string, Verified>({
 const settingsReads = sharedReads<IdentityConfig | undefined>(IDENTITY_TIMES.settingsGap, TIMES.authority);
 
 /** When each tenant last turned down a JWT that had verified, which puts the settings read before then in doubt. */
-const doubted = new LRUCache<string, number>({ max: 2000 });
+const doubted = recent<number>(2000);
 
 function settingsOf(presented: Presented, accepts: (read: Settings) => boolean): Promise<Settings> {
   return settingsReads(presented.tenant, { accepts, load: () => presented.settings() });

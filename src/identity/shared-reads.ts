@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import { recent } from "../policy/cache.ts";
 import { Problem } from "../policy/problem.ts";
 
 export interface Read<T> {
@@ -37,7 +37,7 @@ export function sharedReads<T>(
   gapMs: number,
   deadlineMs: number,
 ): (key: string, reading: Reading<T>) => Promise<Read<T>> {
-  const slots = new LRUCache<string, Slot<T>>({ max: 2000 });
+  const slots = recent<Slot<T>>(2000);
 
   async function read(slot: Slot<T>, reading: Reading<T>): Promise<Read<T>> {
     const begun = { at: Date.now(), tick: tick() };

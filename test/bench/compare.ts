@@ -11,7 +11,7 @@ const ROUNDS = 5;
 const LINUX = process.platform === "linux";
 
 /** User and system time of a process, in milliseconds. */
-function cpuOf(pid: number) {
+export function cpuOf(pid: number) {
   if (!LINUX) return NaN;
   const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 13);
   return (Number(user) + Number(system)) * 10;

@@ -31,8 +31,9 @@ export async function inspect(gateway: Gateway) {
   return {
     send,
     close: () => socket.close(),
-    /** The JavaScript heap and its buffers, garbage included. */
+    /** The JavaScript heap and its buffers, after a collection. */
     async heapMegabytes() {
+      await send("HeapProfiler.collectGarbage");
       const { usedSize, backingStorageSize = 0 } = await send("Runtime.getHeapUsage");
       return (usedSize + backingStorageSize) / 1e6;
     },

@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { connectAgent } from "../support/index.ts";
+import { inspect } from "../bench/inspector.ts";
+import { connectAgent, startGateway, startUpstream } from "../support/index.ts";
 import { startFleet } from "./support.ts";
 
 let fleet: Awaited<ReturnType<typeof startFleet>>;
@@ -201,4 +202,22 @@ test("a deletion that is revived after a restart spares a new tenant of the same
 
   await expect.poll(() => gateway.fleetObject.sql(jobs)).toEqual([]);
   expect(await agents[0].call("desk__echo")).toSucceed();
+});
+
+test("an open tenant takes little of the memory that all tenants in an isolate share", async () => {
+  const [gateway, upstream] = await Promise.all([startGateway({ inspectorPort: 0 }), startUpstream()]);
+  const inspector = await inspect(gateway);
+  async function heapWith(tenants: number) {
+    const opening = Array.from({ length: tenants }, async () => {
+      const admin = gateway.tenant();
+      await admin.configure({ servers: { desk: { url: upstream.url } }, grants: [{ server: "desk" }] });
+      expect(await (await admin.agent({}, { era: "legacy" })).call("desk__echo")).toSucceed();
+      await admin.audit();
+    });
+    await Promise.all(opening);
+    return inspector.heapMegabytes();
+  }
+  const before = await heapWith(5);
+  expect(((await heapWith(40)) - before) / 40).toBeLessThan(0.15);
+  inspector.close();
 });

@@ -115,7 +115,6 @@ async function soak() {
     const inspector = await inspect(gateway);
     for (let left = HEAP_SAMPLES; left > 0; left--) {
       await sleep(Math.max(0, duration - elapsed()) / left);
-      await inspector.send("HeapProfiler.collectGarbage");
       heaps.push(await inspector.heapMegabytes());
       console.log(
         `${(elapsed() / 1000).toFixed(0).padStart(5)} s  ${calls.length} calls  heap ${heaps.at(-1)!.toFixed(1)} MB`,

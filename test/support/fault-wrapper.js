@@ -5,7 +5,7 @@ import worker, * as bundle from "./index.js";
 export * from "./index.js";
 
 let faults = {};
-const usage = { requests: {}, objectRows: 0, d1Rows: 0 };
+const usage = { requests: {}, alarms: 0, objectRows: 0, d1Rows: 0 };
 
 const reachTenant = env.TENANT.getByName.bind(env.TENANT);
 
@@ -58,6 +58,10 @@ const inspectable = (Base) =>
         return cursor;
       };
       super(ctx, bindings);
+    }
+    alarm() {
+      usage.alarms++;
+      return super.alarm();
     }
     testReset() {
       this.ctx.abort("Reset by a test.");

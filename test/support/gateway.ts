@@ -98,8 +98,9 @@ export async function startGateway({ isolates = 1, instrumented = true, ...optio
 
     /** Billable work since the last start: requests to tenant objects (or to one), and rows written by everything. */
     async usage(tenant?: string) {
-      const total = { objectRequests: 0, byMethod: {} as Record<string, number>, objectRows: 0, d1Rows: 0 };
+      const total = { objectRequests: 0, byMethod: {} as Record<string, number>, alarms: 0, objectRows: 0, d1Rows: 0 };
       for (const usage of await Promise.all(urls.map((url) => control("usage", {}, url)))) {
+        total.alarms += usage.alarms;
         total.objectRows += usage.objectRows;
         total.d1Rows += usage.d1Rows;
         const counts = tenant ? [usage.requests[tenant] ?? {}] : Object.values(usage.requests);

@@ -1,6 +1,6 @@
-import { LRUCache } from "lru-cache";
 import type { LoginCredential } from "../../identity/access-token.ts";
 import { randomId } from "../../identity/seal.ts";
+import { recent } from "../../policy/cache.ts";
 import type { Caller } from "../../policy/caller.ts";
 import { fingerprint } from "../../policy/digest.ts";
 import { IDENTITY_LIMITS, IDENTITY_TIMES } from "../../policy/limits.ts";
@@ -48,7 +48,7 @@ const DEFAULT_DAYS = 7;
 /** By the user's tag and the id. */
 const grants = table<Grant>("login-grant");
 
-const recentOf = perTenant(() => new LRUCache<string, Grant>({ max: 5000 }));
+const recentOf = perTenant(() => recent<Grant>(5000));
 
 function keyOf(id: string): Key {
   return id.split("_");

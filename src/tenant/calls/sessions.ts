@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import { recent } from "../../policy/cache.ts";
 import type { Credential } from "../../policy/caller.ts";
 import { TIMES } from "../../policy/limits.ts";
 import type { Endpoint } from "../../policy/policy.ts";
@@ -47,7 +47,7 @@ const TOUCH_MS = 3_600_000;
 /** By user, holder and client session. */
 const stored = table<ClientState>("client");
 
-const memoryOf = perTenant(() => new LRUCache<string, ClientState>({ max: 20_000 }));
+const memoryOf = perTenant(() => recent<ClientState>(20_000));
 
 function keyOf({ party, session = "" }: ClientKey): Key {
   return [party.caller.user, party.credential.holder, session];

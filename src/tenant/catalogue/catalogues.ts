@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { recent } from "../../policy/cache.ts";
 import { type Catalogue, type CatalogueData, openCatalogue } from "../../policy/catalogue.ts";
 import { sha256 } from "../../policy/digest.ts";
 import { LIMITS } from "../../policy/limits.ts";
@@ -25,7 +26,7 @@ const contents = table<CatalogueData>("catalogue");
 const shares = table<{ readings: number; tools: string }>("catalogue-share");
 
 const memoryOf = perTenant(() => ({
-  readings: new LRUCache<string, Reading>({ max: 10_000 }),
+  readings: recent<Reading>(10_000),
   catalogues: new LRUCache<string, Catalogue>({
     maxSize: 3 * LIMITS.catalogueBytes,
     sizeCalculation: ({ tools, prompts, resources }) =>

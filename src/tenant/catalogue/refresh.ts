@@ -147,12 +147,15 @@ export async function refreshAll(core: Core, endpoints: readonly Endpoint[]): Pr
   await within(TIMES.firstRead, Promise.all(lanes));
 }
 
-/** Tries again, less and less often, the servers that could not be read. Each failure sets the next alarm itself. */
+/**
+ * Tries again, less and less often, the servers that could not be read. Each failure sets the next alarm itself.
+ * Only a few are read at once, or servers that hang would take the connections that calls need.
+ */
 export function retryReads(core: Core, now: number): number | undefined {
   let next = Infinity;
-  for (const endpoint of allEndpoints(core.state)) {
-    const due = retryAt(core, endpoint);
-    if (due <= now) void refreshIfOlder(core, endpoint, NOBODY, 0);
+  const waiting = allEndpoints(core.state).map((endpoint) => ({ endpoint, due: retryAt(core, endpoint) }));
+  for (const { endpoint, due } of waiting.filter(({ due }) => due < Infinity).toSorted((a, b) => a.due - b.due)) {
+    if (due <= now && flightsOf(core).reading.size < READS_AT_ONCE) void refreshIfOlder(core, endpoint, NOBODY, 0);
     else next = Math.min(next, due);
   }
   return next;

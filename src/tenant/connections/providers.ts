@@ -1,7 +1,7 @@
-import { LRUCache } from "lru-cache";
 import { isLocal } from "../../env.ts";
 import { sealAtRest, type Sealed, unsealAtRest } from "../../identity/seal.ts";
 import type { OAuthConfig, ProviderConfig } from "../../policy/auth-config.ts";
+import { recent } from "../../policy/cache.ts";
 import { fingerprint } from "../../policy/digest.ts";
 import { TIMES } from "../../policy/limits.ts";
 import { clientDocumentUrl, register, scopeToAsk } from "../../upstream/oauth/authorize.ts";
@@ -21,7 +21,7 @@ const registrations = table<{ at: number; client: Sealed }>("oauth-registration"
 const clientIssuers = table<string>("oauth-client-issuer");
 
 const memoryOf = perTenant(() => ({
-  providers: new LRUCache<string, { provider: Provider; at: number }>({ max: 500 }),
+  providers: recent<{ provider: Provider; at: number }>(500),
   discovering: new Map<string, Promise<Provider>>(),
   registering: new Map<string, Promise<OAuthClient>>(),
 }));

@@ -1,8 +1,8 @@
 // Tokens from client credentials and token exchange. They can be got again at any time, so they live in memory only.
 
-import { LRUCache } from "lru-cache";
 import { isLocal } from "../../env.ts";
 import type { ProviderConfig } from "../../policy/auth-config.ts";
+import { recent } from "../../policy/cache.ts";
 import { fingerprint, sha256 } from "../../policy/digest.ts";
 import type { Endpoint } from "../../policy/policy.ts";
 import { rejected } from "../../upstream/oauth/http.ts";
@@ -32,7 +32,7 @@ const TOKENS_PER_USER = 20;
  * few scopes, or with only an API key, would be sent with the token that another of the user's agents had earned.
  */
 const memoryOf = perTenant(() => ({
-  held: new LRUCache<string, Map<string, Held>>({ max: 5000 }),
+  held: recent<Map<string, Held>>(5000),
   flights: new Map<string, Promise<void>>(),
 }));
 

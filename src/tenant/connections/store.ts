@@ -1,5 +1,5 @@
-import { LRUCache } from "lru-cache";
 import { sealAtRest, type Sealed, unsealAtRest } from "../../identity/seal.ts";
+import { recent } from "../../policy/cache.ts";
 import { fingerprint } from "../../policy/digest.ts";
 import type { Endpoint } from "../../policy/policy.ts";
 import type { Tokens, TokenSource } from "../../upstream/oauth/tokens.ts";
@@ -26,7 +26,7 @@ export interface Connection extends Issued {
 /** By user, server and binding. */
 const stored = table<Sealed>("connection");
 
-const memoryOf = perTenant(() => new LRUCache<string, Connection | false>({ max: 5000 }));
+const memoryOf = perTenant(() => recent<Connection | false>(5000));
 
 const bindings = new WeakMap<Endpoint, string>();
 

@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import { recent } from "../../policy/cache.ts";
 import type { Caller } from "../../policy/caller.ts";
 import { isoTime } from "../../policy/fields.ts";
 import { Problem } from "../../policy/problem.ts";
@@ -48,7 +48,7 @@ const listings = table<string>("listing");
 /** The newest revocation that anyone has listed after. A fresh receipt, made while streams wait, then looks nobody up. */
 const listedAfter = table<number>("listed-after");
 
-const listedOf = perTenant(() => new LRUCache<string, number>({ max: 10_000 }));
+const listedOf = perTenant(() => recent<number>(10_000));
 
 export function countAttempts(core: Core, id: string, { user, agent }: Who, count: number, at: string): void {
   const key = [id, user, agent ?? ""];

@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import { recent } from "../../policy/cache.ts";
 import type { Caller } from "../../policy/caller.ts";
 import { isoTime } from "../../policy/fields.ts";
 import { TIMES } from "../../policy/limits.ts";
@@ -40,7 +40,7 @@ export function usageExpiry(at: number): number {
   return Math.ceil((at + TIMES.usage) / DAY_MS) * DAY_MS;
 }
 
-const seenOf = perTenant(() => new LRUCache<string, Seen>({ max: 10_000 }));
+const seenOf = perTenant(() => recent<Seen>(10_000));
 
 export function noteCaller(core: Core, { credential: { holder }, caller }: Party, now: number): void {
   const memory = seenOf(core);

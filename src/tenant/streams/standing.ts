@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import { recent } from "../../policy/cache.ts";
 import type { Caller } from "../../policy/caller.ts";
 import { type Item, LIST_KINDS } from "../../policy/catalogue.ts";
 import { decide } from "../../policy/decide.ts";
@@ -27,7 +27,7 @@ interface Share extends Digests {
 }
 
 /** Under a key that holds all that went into each, so none can be stale, and a commit redoes only what it touched. */
-const sharesOf = perTenant(() => new LRUCache<string, Share>({ max: 20_000 }));
+const sharesOf = perTenant(() => recent<Share>(20_000));
 const itemDigests = new WeakMap<Item, string>();
 
 function remember<K, V extends {}>(

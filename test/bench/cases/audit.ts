@@ -53,7 +53,10 @@ export async function audit(upstream: BenchUpstream) {
     async function watchHeap() {
       for (; !ended; await sleep(100)) peak = Math.max(peak, await inspector.heapMegabytes());
     }
-    const [took] = await Promise.all([timed(download).finally(() => (ended = true)), watchHeap()]);
+    // Twice, since collecting garbage all the time slows it down.
+    const took = await timed(download);
+    lines = 0;
+    await Promise.all([download().finally(() => (ended = true)), watchHeap()]);
     inspector.close();
     assert(lines >= rows, `The export has ${lines} of ${rows} rows`);
     return { took, peak };
@@ -67,12 +70,12 @@ export async function audit(upstream: BenchUpstream) {
     }
     const exported = await exportAll(rows);
     report("export", exported.took / 1000, "s");
-    report("export: peak heap", exported.peak, "MB", { under: 128 });
+    report("export: peak live heap", exported.peak, "MB", { under: 128 });
     return exported;
   }
 
   const tenth = Math.max(2000, scaled(100_000));
   const [one, ten] = [await measureAt(tenth), await profiled(gateway, "callgate", () => measureAt(tenth * 10))];
   report("10x the rows: time to export", ten.took / one.took, "x", LINEAR);
-  report("10x the rows: peak heap in an export", ten.peak / one.peak, "x", { under: 1.5 });
+  report("10x the rows: peak live heap in an export", ten.peak / one.peak, "x", { under: 1.5 });
 }

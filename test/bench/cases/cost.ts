@@ -44,6 +44,7 @@ export async function cost(upstream: BenchUpstream) {
     console.log(`  Per call, ${label}`);
     if (cpu) report("CPU of all workerd: Worker, object and D1", cpu, "ms");
     report("object requests", perCall("objectRequests"), "");
+    report("alarms, each a request and a row", perCall("alarms"), "");
     report("rows written by the object's SQL", perCall("objectRows"), "");
     report("rows written in D1", perCall("d1Rows"), "");
   }

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { compare, residentMegabytes } from "../compare.ts";
+import { compare, cpuOf, residentMegabytes, turn } from "../compare.ts";
 import { benchGateway, callgate, deskConfig, times, type Contender } from "../contenders.ts";
-import { profiled } from "../inspector.ts";
+import { inspect, profiled } from "../inspector.ts";
 import { after } from "../load.ts";
 import { median, report, timed } from "../report.ts";
 import { scaled } from "../settings.ts";
@@ -86,18 +86,29 @@ export async function growth(upstream: BenchUpstream) {
 
 export async function tenants(upstream: BenchUpstream) {
   async function fleetOf(count: number) {
-    const gateway = await benchGateway();
+    const gateway = await benchGateway({ inspect: true });
     const each = await times(count, () => callgate(upstream, { connections: 200 / count }, { gateway }));
     const settle = () => times(count, (index) => each[index].settle());
     return { ...each[0], name: `tenants: ${count}`, callers: each.flatMap(({ callers }) => callers), settle };
   }
   const fleets = [await fleetOf(1), await fleetOf(10), await fleetOf(100)];
   const [one, ten, hundred] = await compare(upstream, fleets);
-  for (const { name, pid } of fleets) report(`resident memory of workerd, ${name}`, residentMegabytes(pid), "MB");
+  const heaps: number[] = [];
+  for (const each of fleets) {
+    // A moment of load first, so that every tenant is open.
+    await turn(upstream, each, after(0.2));
+    const inspector = await inspect(each.gateway);
+    heaps.push(await inspector.heapMegabytes());
+    inspector.close();
+    report(`live heap, ${each.name}`, heaps.at(-1)!, "MB", { under: 128 });
+  }
   report("100 tenants / 1: time per call", one.rate / hundred.rate, "x");
   report("100 tenants / 10: time per call", ten.rate / hundred.rate, "x", LINEAR);
-  report("100 tenants / 10: memory", residentMegabytes(fleets[2].pid) / residentMegabytes(fleets[1].pid), "x", LINEAR);
+  report("100 tenants / 10: memory", heaps[2] / heaps[1], "x", LINEAR);
 }
+
+/** A second after a change, each tenant writes it to D1. In one workerd, that slows a fan-out that is still going on. */
+const AFTERMATH_MS = 5000;
 
 export async function fleet(upstream: BenchUpstream) {
   const gateway = await benchGateway();
@@ -106,9 +117,12 @@ export async function fleet(upstream: BenchUpstream) {
   async function revokeAcross(count: number, tool: string) {
     await times(count - size, (index) => gateway.tenant(`t${size + index}`).configure(deskConfig(upstream)));
     size = count;
+    // Most tenants of a fleet are asleep. Without this, the small fleet would be awake and the large one not.
+    await gateway.restart();
     const agent = await gateway.tenant(`t${count - 1}`).agent();
     assert.equal((await agent.call(`desk__${tool}`, { n: 1 })).denial, undefined);
-    const late = after(600);
+    await sleep(AFTERMATH_MS);
+    const [late, before] = [after(600), cpuOf(gateway.pid)];
     const took = await profiled(gateway, `${count} tenants`, () =>
       timed(async () => {
         let answer = await gateway.request("POST", "/admin/revocations", { server: "desk", tool });
@@ -121,13 +135,16 @@ export async function fleet(upstream: BenchUpstream) {
       }),
     );
     assert.equal((await agent.call(`desk__${tool}`, { n: 2 })).denial?.code, "revoked");
-    return took;
+    await sleep(AFTERMATH_MS);
+    return { took, cpu: cpuOf(gateway.pid) - before };
   }
 
   const [few, many] = [scaled(200), scaled(5000)];
   const first = await revokeAcross(few, "echo");
-  report(`a fleet revocation of ${few} tenants`, first, "ms", { under: 2000 });
+  report(`a fleet revocation of ${few} tenants`, first.took, "ms", { under: 2000 });
   const second = await revokeAcross(many, "slow");
-  report(`a fleet revocation of ${many} tenants`, second, "ms");
-  report(`time per tenant, ${many} / ${few}`, second / many / (first / few), "x", { under: LINEAR.under / 10 });
+  report(`a fleet revocation of ${many} tenants`, second.took, "ms");
+  const perTenant = (key: string) => second[key] / many / (first[key] / few);
+  report(`time per tenant, ${many} / ${few}`, perTenant("took"), "x", { under: LINEAR.under / 10 });
+  report(`CPU per tenant with its audit write, ${many} / ${few}`, perTenant("cpu"), "x", { under: LINEAR.under / 10 });
 }
