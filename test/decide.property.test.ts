@@ -120,6 +120,19 @@ test("the index finds exactly the rules that a scan finds", async () => {
   await fc.assert(property, { seed: SEED, numRuns: 1000 });
 });
 
+test("the index finds every pattern that fits, by a tool's own name or its exposed one", async () => {
+  const text = (...units) => fc.string({ unit: one(...units), minLength: 1, maxLength: 5 });
+  const patterns = fc.array(text("a", "b", "*", "*", "desk__"), { minLength: 1, maxLength: 2 });
+  const property = fc.property(fc.array(patterns), text("a", "b", "*"), fc.boolean(), (tools, tool, generous) => {
+    const rules = rulesOf(tools.map((each) => ({ tool: each })));
+    const target = { server: "desk", version: "v1", host: "desk.example", tool, exposed: `desk__${tool}` };
+    expect(ruleIndex(rules, generous).matching({ user: "alice", groups: [], scopes: [] }, target)).toEqual(
+      rules.filter(({ selector }) => matchesWhat(selector, target, generous)),
+    );
+  });
+  await fc.assert(property, { seed: SEED, numRuns: 2000 });
+});
+
 test("a pattern fits what the same regular expression does", async () => {
   const text = (...units) => fc.string({ unit: one(...units), maxLength: 7 });
   const property = fc.property(text("a", "b", "*"), text("a", "b"), (pattern, name) => {

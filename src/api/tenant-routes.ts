@@ -36,7 +36,8 @@ export const tenantRoutes = {
         throw invalid([{ field: "tenant", message: "Use up to 64 letters, digits, dashes and underscores." }]);
       }
       const change = { document: body, by: operator.name, origin, ifMatch: headers.get("if-match") ?? undefined };
-      const request = { ...change, name, isConfined: operator.tenant !== undefined };
+      const isOnlyToCreate = headers.get("if-none-match") === "*";
+      const request = { ...change, name, isOnlyToCreate, isConfined: operator.tenant !== undefined };
       const answer = await unwrap(
         async () =>
           (await env.TENANT.getByName(name).configure(request, query.dryRun)) as Returned<

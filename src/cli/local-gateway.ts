@@ -18,7 +18,9 @@ export function openLocalGateway(state: string, verbose = false): (port: number)
   // Miniflare ends workerd when the process exits. Left to it, a requested stop would exit as a failure.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => process.exit(0));
   const onLog = ({ level, message }: { level: string; message: string }): void => {
-    if (verbose || level === "error" || level === "warn") note(message.split("\n"));
+    // workerd marks so its notes to its own developers, such as that an alarm was moved.
+    const isTrouble = (level === "error" || level === "warn") && !message.startsWith("NOSENTRY");
+    if (verbose || isTrouble) note(message.split("\n"));
   };
 
   return async (port) => {

@@ -1,5 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { FLEET_LIMITS } from "../../src/policy/limits.ts";
+import { times } from "../bench/contenders.ts";
 import { refusalOf, startFleet } from "./support.ts";
 
 const CLOSE = { server: "desk", tool: "close_ticket" };
@@ -202,4 +204,20 @@ test("an exposed name does not narrow a host to one tenant's name for it, and no
   expect(receipt.reason).toBe("Acme's leak");
   const globex = gateway.tenant("globex");
   expect(JSON.stringify([await globex.receipt(receipt.id), await globex.audit()])).not.toContain("leak");
+});
+
+test("a fleet that takes several steps is covered whole, and a failure in any step is named", async () => {
+  const { gateway, api, ok } = await startFleet([]);
+  const names = Array.from({ length: FLEET_LIMITS.tenantsPerStep + 20 }, (_, index) => `t${1000 + index}`);
+  await times(names.length, (index) => gateway.tenant(names[index]).configure({}));
+  const failing = [names[0], names.at(-1)!];
+  await gateway.fail({ objects: "throw", tenants: failing, isolate: 0 });
+
+  const { status, body } = await api("POST", "/revocations", { ...CLOSE, force: true });
+
+  expect([status, body.tenants]).toMatchObject([202, { total: names.length, pending: failing }]);
+  await gateway.restart();
+  await expect.poll(async () => (await ok("GET", "/revocations")).revocations[0].tenants.pending).toEqual([]);
+  const receipts = await times(names.length, (index) => gateway.tenant(names[index]).receipt(body.id));
+  expect(new Set(receipts.map(({ status }) => status))).toEqual(new Set(["active"]));
 });

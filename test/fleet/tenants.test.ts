@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
+import { FLEET_LIMITS } from "../../src/policy/limits.ts";
 import { inspect } from "../bench/inspector.ts";
 import { connectAgent, startGateway, startUpstream } from "../support/index.ts";
 import { startFleet } from "./support.ts";
@@ -220,4 +221,35 @@ test("an open tenant takes little of the memory that all tenants in an isolate s
   const before = await heapWith(5);
   expect(((await heapWith(40)) - before) / 40).toBeLessThan(0.15);
   inspector.close();
+});
+
+test("of two who only mean to create one tenant, one does, and the other changes nothing", async () => {
+  const { gateway, config } = await startFleet([]);
+  const create = (groups: object) =>
+    gateway.tenant("acme").request("PUT", "", { ...config, groups }, { headers: { "if-none-match": "*" } });
+  const documents = [{ first: [] }, { second: [] }];
+
+  const statuses = (await Promise.all(documents.map(create))).map(({ status }) => status);
+
+  expect(statuses.toSorted((a, b) => a - b)).toEqual([200, 412]);
+  expect((await gateway.tenant("acme").ok("GET", "")).groups).toEqual(documents[statuses.indexOf(200)]);
+});
+
+test("made-up admin tokens soon get a 429, while one that has worked goes on", async () => {
+  const { api, ok } = await startFleet([]);
+  const { token } = await ok("POST", "/tokens", { name: "on-call", role: "read" });
+  const statusWith = async (given: string) => (await api("GET", "/tenants", undefined, given)).status;
+  const madeUp = token.slice(0, -1) + (token.endsWith("0") ? "1" : "0");
+  expect([await statusWith(token), await statusWith(madeUp)]).toEqual([200, 401]);
+
+  async function flood() {
+    const statuses = await Promise.all(
+      Array(3 * FLEET_LIMITS.unknownTokensPerSecond)
+        .fill(madeUp)
+        .map(statusWith),
+    );
+    expect(await statusWith(token)).toBe(200);
+    return statuses;
+  }
+  await expect.poll(flood, { interval: 1 }).toContain(429);
 });

@@ -182,3 +182,16 @@ test.for([
   expect(await agent.call("desk__echo")).toSucceed();
   expect(upstream.calls).toHaveLength(3);
 });
+
+test("a call whose older upstream closes its stream to be polled is taken up again, and not sent again", async () => {
+  const { agent, upstream } = await supportDesk({ upstream: { era: "legacy", stateful: true } });
+  upstream.intercept("tools/call", (_, response) => response.writeHead(200, SSE).end("id: 7\nretry: 50\ndata:\n\n"));
+  upstream.intercept("GET", ({ headers }, response) => {
+    const result = { content: [{ type: "text", text: `after ${String(headers["last-event-id"])}` }] };
+    const answer = JSON.stringify({ jsonrpc: "2.0", id: upstream.calls[0].message.id, result });
+    return response.writeHead(200, SSE).end(`data: ${answer}\n\n`);
+  });
+
+  expect(textOf(await agent.call("desk__echo"))).toBe("after 7");
+  expect(upstream.calls).toHaveLength(1);
+});

@@ -27,10 +27,12 @@ export function addConfig(program: Command): void {
     .command("check [file]")
     .description("check a config file without a gateway")
     .option("--template", "check it as a template")
-    .action(async (file: string | undefined, { template = false }: { template?: boolean }) => {
+    .option("--json", "print the result as JSON")
+    .action(async (file: string | undefined, { template = false, json }: { template?: boolean; json?: boolean }) => {
       const { checkOffline, located, readConfig } = await import("../config-file.ts");
       const config = readConfig(file);
       const isWhole = await located(config, () => checkOffline(config, template));
+      if (json) return print(jsonLines({ file: config.file, valid: true, needsTemplate: !isWhole }));
       print([
         `${config.file} is valid.`,
         !isWhole && "To check it against its template, run `callgate apply --dry-run`.",

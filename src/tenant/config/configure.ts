@@ -7,7 +7,7 @@ import type { Config } from "../../policy/config.ts";
 import { fingerprint } from "../../policy/digest.ts";
 import { FLEET_TIMES } from "../../policy/limits.ts";
 import { allEndpoints, compilePolicy } from "../../policy/policy.ts";
-import { Problem } from "../../policy/problem.ts";
+import { invalid, Problem } from "../../policy/problem.ts";
 import { lineageOf, resolveConfig } from "../../policy/template.ts";
 import type { Core } from "../core.ts";
 import { BEING_DELETED, createCore, type Host, tenantIn } from "../lifecycle.ts";
@@ -29,6 +29,8 @@ export interface ConfigRequest extends ConfigChange {
   name: string;
   /** Whether it comes with a token for this tenant alone. */
   isConfined: boolean;
+  /** `If-None-Match: *`. */
+  isOnlyToCreate?: boolean;
 }
 
 /**
@@ -41,9 +43,10 @@ function reservedPart(document: unknown): string {
 }
 
 /** The tenant as it is, if the request may be made of it. */
-function admit(host: Host, { document, isConfined }: ConfigRequest): Core | undefined {
+function admit(host: Host, { document, isConfined, isOnlyToCreate }: ConfigRequest): Core | undefined {
   const core = tenantIn(host);
   if (core?.meta.deleted) throw new Problem(409, BEING_DELETED);
+  if (core && isOnlyToCreate) throw invalid([{ field: "name", message: "A tenant has this name already." }], 412);
   if (!isConfined) return core;
   if (!core) throw new Problem(404, NO_TENANT);
   if (reservedPart(document) === reservedPart(getConfig(core).document)) return core;

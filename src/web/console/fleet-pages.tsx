@@ -1,4 +1,4 @@
-import { invalid, Problem } from "../../policy/problem.ts";
+import { Problem } from "../../policy/problem.ts";
 import { Badge, Field, Heading, More, Post, Section, Table } from "../parts.tsx";
 import { count, Name, Time } from "../text.tsx";
 import { type Answer, baseOf, CONSOLE, type Desk, Mistake, orMistake, statusOf } from "./desk.tsx";
@@ -63,19 +63,10 @@ export async function tenantsPage({ c, operator, ask, may, form, show }: Desk, m
   );
 }
 
-/** A PUT would replace the config of a tenant that exists. */
-async function makeNew({ ask }: Desk, tenant: string): Promise<unknown> {
-  const found = await ask("getTenant", { params: { tenant } }).catch((error: unknown) => {
-    if (error instanceof Problem && error.status === 404) return undefined;
-    throw error;
-  });
-  if (found !== undefined) throw invalid([{ field: "name", message: "A tenant has this name already." }], 409);
-  return ask("putTenant", { params: { tenant }, body: {} });
-}
-
 export async function createTenant(desk: Desk): Promise<Response> {
   const { name = "" } = desk.form;
-  const made = await orMistake(makeNew(desk, name));
+  const headers = new Headers({ "if-none-match": "*" });
+  const made = await orMistake(desk.ask("putTenant", { params: { tenant: name }, body: {}, headers }));
   return made instanceof Problem ? tenantsPage(desk, made) : desk.c.redirect(baseOf(name), 303);
 }
 
