@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { guardClient, readRefusal } from "../src/client/index.ts";
 import { describeRefusal, REFUSAL_CODES } from "../src/policy/refusals.ts";
-import { startGateway, supportDesk } from "./support/index.ts";
+import { startGateway, supportDesk, tool } from "./support/index.ts";
 import { connectSdk2, SDKS } from "./support/sdk.ts";
 
 const WRITE = { name: "desk__close_ticket", arguments: {} };
@@ -166,4 +166,21 @@ describe("docs/refusals.md", () => {
     await admin.revoke({ server: "desk", tool: "close_ticket" });
     expect((await run()).stdout).toContain("3 tools.\nTo the user: Your access to desk__close_ticket was removed.");
   });
+});
+
+test("a call whose later round is refused is not begun again", async () => {
+  const run = (_, { request: { params } }) =>
+    params.requestState ? "done" : { resultType: "input_required", requestState: "charged" };
+  const { upstream, gate } = await harness(connectSdk2, {}, { upstream: { tools: [tool("pay", { run })] } });
+  const pay = { name: "desk__pay", arguments: {} };
+  expect(await gate.callTool(pay)).toMatchObject({ refused: false });
+  upstream.intercept("tools/call", (request, response) =>
+    request.params.requestState ? busy()(request, response) : false,
+  );
+
+  expect(await gate.callTool(pay)).toMatchObject({
+    attempts: 1,
+    denial: { code: "upstream_unavailable", reached: "maybe" },
+  });
+  expect(upstream.calls).toHaveLength(4);
 });

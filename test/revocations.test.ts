@@ -247,6 +247,15 @@ describe("a revocation", () => {
     expect(upstream.calls).toHaveLength(2);
   });
 
+  test("of a scope brings on another scope's revocation that it had held off", async () => {
+    const config = { grants: [{ server: "desk", scope: "pay" }] };
+    const { admin, agent } = await supportDesk({ config, caller: { scopes: ["admin", "pay"] } });
+    await admin.revoke({ scope: "pay", when: "!('admin' in caller.scopes)" });
+    expect(await agent.call("desk__echo")).toSucceed();
+    await admin.revoke({ scope: "admin" });
+    expect(await agent.call("desk__echo")).toBeRefused("revoked");
+  });
+
   test("can be repeated after what it names has gone", async () => {
     const { admin } = await supportDesk();
     const { id } = await admin.revoke({ server: "desk", tool: "echo" });

@@ -95,7 +95,9 @@ export const fleetRoutes = {
       await fleetOf(env).rotateKey(keyId, operator.name);
       const { tally, tenants } = await deliver(env, { kind: "reseal", name: keyId });
       const { resealed, unreadable } = tally;
-      return acknowledge(reply, { oldKeysNeeded: tenants.confirmed < tenants.total, resealed, unreadable, tenants });
+      // With a mistyped old key nothing can be read, and the right one is needed all the more.
+      const oldKeysNeeded = tenants.confirmed < tenants.total || unreadable > 0;
+      return acknowledge(reply, { oldKeysNeeded, resealed, unreadable, tenants });
     },
   }),
 };

@@ -3,7 +3,7 @@ import type { Config } from "../policy/config.ts";
 import { checkOffline, type ConfigFile, located, readConfig } from "./config-file.ts";
 import type { GatewayOptions } from "./options.ts";
 import { count, EXIT, indent, type Line, report, who, working } from "./output.ts";
-import { importedFile } from "./state-files.ts";
+import { importedFile, sentFile } from "./state-files.ts";
 import { commandLine, openGateway, openTenant, type Tenant } from "./target.ts";
 import { confirmation, serverLines } from "./views.ts";
 
@@ -40,7 +40,7 @@ function secretsNamedIn(value: unknown): string[] {
 
 /** Sends the imported tokens that the tenant lacks, each only for the server that it came with. */
 async function sendImported(
-  { admin, tenant }: Tenant,
+  { admin, tenant, url: gateway }: Tenant,
   config: Config,
   state: string,
 ): Promise<Record<"sent" | "missing", string[]>> {
@@ -49,8 +49,10 @@ async function sendImported(
   const sent: string[] = [];
   for (const { url = "", auth } of Object.values(config.servers ?? {})) {
     for (const [name, value] of Object.entries(imported[url] ?? {})) {
-      if (held.has(name) || !secretsNamedIn(auth).includes(name)) continue;
+      const [place, before] = [`${gateway} ${tenant} ${name}`, sentFile.read(state) ?? []];
+      if (held.has(name) || before.includes(place) || !secretsNamedIn(auth).includes(name)) continue;
       await admin.putSecret({ tenant, name, body: { value } });
+      sentFile.write(state, [...before, place]);
       held.add(name);
       sent.push(name);
     }

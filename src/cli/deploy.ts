@@ -5,11 +5,11 @@ import type { GatewayOptions } from "./options.ts";
 import { Failure, note, report, working } from "./output.ts";
 import { deploymentFile, randomSecret } from "./state-files.ts";
 import { commandLine } from "./target.ts";
-import { wrangler, WranglerError } from "./wrangler.ts";
+import { wrangler, WranglerError, type WranglerOptions } from "./wrangler.ts";
 
-export type DeployOptions = GatewayOptions & { name?: string; domain?: string; dryRun?: boolean };
+export type DeployOptions = GatewayOptions & { name?: string; domain?: string; takeDomain?: boolean; dryRun?: boolean };
 
-type Run = (label: string, args: string[], env?: Record<string, string>) => Promise<string>;
+type Run = (label: string, args: string[], options?: WranglerOptions) => Promise<string>;
 
 /** The gateway refuses to serve with a shorter secret. */
 const SECRET_LENGTH = 32;
@@ -50,14 +50,23 @@ async function prepareDatabase(run: Run, { database }: DeployConfig): Promise<vo
 }
 
 /** Returns the Worker's URL, if wrangler reports one. */
-async function upload(run: Run, state: string, secrets: Record<string, string>): Promise<string | undefined> {
+async function upload(
+  run: Run,
+  state: string,
+  secrets: Record<string, string>,
+  mayAsk: boolean,
+): Promise<string | undefined> {
   const scratch = mkdtempSync(resolve(state, "upload-"));
   const clean = (): void => rmSync(scratch, { recursive: true, force: true });
   process.once("exit", clean).once("SIGINT", () => process.exit(130));
   const [secretsFile, outputFile] = [join(scratch, "secrets.json"), join(scratch, "output.jsonl")];
   writeFileSync(secretsFile, JSON.stringify(secrets), { mode: 0o600 });
   const args = Object.keys(secrets).length > 0 ? ["deploy", "--secrets-file", secretsFile] : ["deploy"];
-  note((await run("Uploading the Worker", args, { WRANGLER_OUTPUT_FILE_PATH: outputFile })).trimEnd().split("\n"));
+  note(
+    (await run("Uploading the Worker", args, { env: { WRANGLER_OUTPUT_FILE_PATH: outputFile }, mayAsk }))
+      .trimEnd()
+      .split("\n"),
+  );
   const lines = existsSync(outputFile) ? readFileSync(outputFile, "utf8").trim().split("\n") : [];
   const targets = lines.flatMap((line) => (JSON.parse(line) as { targets?: string[] }).targets ?? []);
   return targets.find((target) => target.startsWith("https://"));
@@ -82,25 +91,38 @@ export async function deploy(options: DeployOptions): Promise<void> {
   const domain = options.domain ?? before?.domain;
   const config = await writeDeployConfig(state, { name: options.name ?? before?.name, domain });
   const { name } = config;
-  const run: Run = (label, args, env) => {
+  const run: Run = (label, args, more) => {
     note([`${label}...`]);
-    return working(label, wrangler([...args, "--config", config.file], { cwd: state, env }));
+    return working(label, wrangler([...args, "--config", config.file], { cwd: state, ...more }));
   };
   if (options.dryRun) {
     note((await run("Building the Worker", ["deploy", "--dry-run"])).trimEnd().split("\n"));
     return report(options, { dryRun: true, name }, [`The Worker ${name} builds. Nothing was deployed.`]);
   }
 
+  // Wrangler asks before it takes a host from another Worker or a DNS record, but only at a terminal.
+  const mayAsk = domain !== before?.domain && !options.takeDomain;
+  if (mayAsk && (options.json || !process.stdin.isTTY || !process.stdout.isTTY)) {
+    throw new Error(
+      `Whatever serves ${domain} now would lose it unasked. Run this at a terminal, or add --take-domain.`,
+    );
+  }
+
   const held = await secretsOnWorker(run);
   const secrets = { ...before?.secrets };
   const uploaded: Record<string, string> = {};
   for (const secret of config.secrets.filter((each) => !held.includes(each))) {
-    uploaded[secret] = secrets[secret] ?? fromEnvironment(secret) ?? (secrets[secret] = randomSecret());
+    const given = fromEnvironment(secret);
+    // One of the two may have been retired after a leak.
+    if (given !== undefined && given !== (secrets[secret] ?? given)) {
+      throw new Error(`${secret} differs between the environment and ${deploymentFile.path(state)}. Make them agree.`);
+    }
+    uploaded[secret] = given ?? (secrets[secret] ??= randomSecret());
   }
   // Saved before they are uploaded, since Cloudflare never gives a secret back.
-  deploymentFile.write(state, { ...before, name, domain, secrets });
+  deploymentFile.write(state, { ...before, name, secrets });
   await prepareDatabase(run, config);
-  const reported = await upload(run, state, uploaded);
+  const reported = await upload(run, state, uploaded, mayAsk);
   const url = domain ? `https://${domain}` : (reported ?? before?.url);
   deploymentFile.write(state, { name, domain, url, secrets });
 

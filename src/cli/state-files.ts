@@ -13,10 +13,12 @@ export function randomSecret(): string {
   return randomBytes(32).toString("base64url");
 }
 
-/** Only its owner can open it, and git leaves it out. */
+/** Only its owner can open a new one, and git leaves its secrets out. */
 export function makeStateFolder(folder: string): void {
   const created = mkdirSync(folder, { recursive: true, mode: 0o700 });
-  if (created !== undefined) writeFileSync(join(folder, ".gitignore"), "*\n");
+  const ignore = join(folder, ".gitignore");
+  // A folder that was there already may hold the user's own files too.
+  if (!existsSync(ignore)) writeFileSync(ignore, created ? "*\n" : "deployment.json*\n*secrets.json*\nupload-*\n");
 }
 
 function stateFile<T>(name: string, schema: z.ZodType<T>): StateFile<T> {
@@ -59,3 +61,6 @@ export const deploymentFile = stateFile(
 
 /** Tokens that `init --from` took, by the URL of the server that each belongs to, then by name. */
 export const importedFile = stateFile("imported-secrets.json", z.record(z.string(), secrets));
+
+/** Each imported token that `apply` has sent, as gateway, tenant and name. One that is deleted there must stay deleted. */
+export const sentFile = stateFile("sent.json", z.array(z.string()));

@@ -46,6 +46,8 @@ export function selectorText(target: Receipt["target"]): string {
 export function receiptLines(receipt: Receipt & { uncounted?: number }): Line[] {
   const { status, endedAt, endedBy, allowedSince, agents, uncounted = 0 } = receipt;
   const tenants = "tenants" in receipt ? receipt.tenants : undefined;
+  const provider = "provider" in receipt ? receipt.provider : undefined;
+  const isStillValid = provider === "pending" || provider === "failed";
   const fields = [
     ["Revocation", receipt.id],
     ["Covers", selectorText(receipt.target)],
@@ -57,6 +59,7 @@ export function receiptLines(receipt: Receipt & { uncounted?: number }): Line[] 
     ["Message", receipt.message],
     ["Tenants", tenants && `${tenants.confirmed} of ${tenants.total} confirmed`],
     ["Running calls", inFlightText(receipt.inFlight)],
+    ["Provider tokens", provider],
     ["Last allowed", receipt.lastAllowedAt ?? "never"],
     ["Allowed since", allowedSince],
     ["Refused since", receipt.attemptsSince],
@@ -67,12 +70,13 @@ export function receiptLines(receipt: Receipt & { uncounted?: number }): Line[] 
     each.notifiedAt,
     each.relistedAt,
   ]);
-  if (allowedSince + uncounted > 0) process.exitCode = EXIT.unconfirmed;
+  if (allowedSince + uncounted > 0 || isStillValid) process.exitCode = EXIT.unconfirmed;
   return [
     ...columns(fields.filter(([, value]) => value !== undefined)),
     ...(rows.length > 0 ? ["", ...table(["CALLER", "ATTEMPTS", "NOTIFIED", "LISTED AGAIN"], rows)] : []),
     allowedSince > 0 && `NOT CONFIRMED: the record has ${count(allowedSince, "call")} allowed while this held.`,
     uncounted > 0 && `NOT CONFIRMED: ${count(uncounted, "tenant")} did not answer, and the counts leave them out.`,
+    isStillValid && "NOT CONFIRMED: Callgate no longer uses the tokens, but their provider has not revoked them.",
     ...doubts(receipt),
   ];
 }

@@ -44,8 +44,9 @@ async function attempt<Result>(
   }
 }
 
-async function mayRetry(list: ToolList<ListedTool>, { retry }: Denial, name: string): Promise<boolean> {
-  if (retry !== "if_idempotent") return retry === "backoff";
+async function mayRetry(list: ToolList<ListedTool>, { retry, reached }: Denial, name: string): Promise<boolean> {
+  if (retry !== "backoff" && retry !== "if_idempotent") return false;
+  if (reached === "no") return true;
   const tools = await list.tools().catch(ignore);
   const hints = tools?.find((tool) => tool.name === name)?.annotations;
   return hints?.readOnlyHint === true || hints?.idempotentHint === true;

@@ -51,6 +51,7 @@ const DECISIVE = [
   "arguments",
   "ref",
   "type",
+  "task",
   "taskId",
   "requestState",
   "_meta",

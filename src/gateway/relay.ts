@@ -1,7 +1,7 @@
 import { entries, isObject, type Members, members, objectText, stringOf, withMembers } from "../policy/json.ts";
 import { LIMITS, TIMES } from "../policy/limits.ts";
 import { Problem } from "../policy/problem.ts";
-import type { Refusal } from "../policy/refusals.ts";
+import { invitesRetry, type Refusal } from "../policy/refusals.ts";
 import type { Settlement } from "../tenant/calls/wire.ts";
 import { isModern, notification, tell } from "../upstream/peer.ts";
 import { asUpstreamError, UpstreamError } from "../upstream/upstream-error.ts";
@@ -80,7 +80,7 @@ async function converse(passage: Passage, reply: Reply): Promise<Conversed | Sto
   const { visit, relayed, flight } = passage;
   const { client, shared } = visit.view;
   let { params } = relayed.envelope;
-  for (let round = 0; round < LIMITS.inputRounds; round++) {
+  for (let round = 0; ; round++) {
     const answered = await dispatch(passage, round === 0 ? flight.id : `${flight.id}.${round}`, params);
     if ("refusal" in answered) return answered;
     passage.pending = undefined;
@@ -88,6 +88,7 @@ async function converse(passage: Passage, reply: Reply): Promise<Conversed | Sto
     const resultType = resultTypeOf(answered);
     if (resultType === "input_required" && !client.modern) {
       await rest?.return?.();
+      if (round === LIMITS.inputRounds) break;
       params = await gatherInput(passage, params, new Map(message.result));
       continue;
     }
@@ -135,7 +136,10 @@ function haltOf(error: unknown, sent: boolean): Halt {
 /** Ends a call that has no answer to relay: tells the client why, and an older upstream to stop. */
 async function abandon(passage: Passage, reply: Reply, halt: Halt): Promise<Ending> {
   const { visit, relayed, flight, pending } = passage;
-  const refusal = halt.refusal && honest(halt.refusal, flight.sent, visit.origin);
+  let refusal = halt.refusal && honest(halt.refusal, flight.sent, visit.origin);
+  // A client's SDK hides the rounds, so a harness that tries again would begin with the first.
+  if (refusal && relayed.question.call.previous !== undefined && invitesRetry(refusal))
+    refusal = { ...refusal, reached: "maybe" };
   const refusing = { ...relayed, modern: visit.view.client.modern, callId: flight.id };
   reply.end(refusal && (urlElicitation(visit, relayed, refusal, flight.id) ?? refusalText(refusing, refusal)));
   if (pending) {

@@ -95,10 +95,15 @@ function judgeAuthority(state: State, caller: Caller, at: Located, now: number, 
   let grant = grants.find((each) => when.gives(each));
   if (grant && covering.length > 0) {
     // What is left are revocations of scopes. The call stands only if it also stands without them.
-    const scopes = caller.scopes.filter((scope) => !covering.some(({ selector }) => selector.scope === scope));
-    const lesser = (when.lesser = { ...caller, scopes });
-    const uncovered = inForce.filter((rule) => rule.selector.scope === undefined && when.withholds(rule));
-    if (uncovered.length > 0) return revoked([...uncovered, ...covering]);
+    // Losing one scope can bring on a further revocation, through its condition.
+    let lesser = caller;
+    for (let counted = 0; counted < covering.length;) {
+      counted = covering.length;
+      const scopes = caller.scopes.filter((scope) => !covering.some(({ selector }) => selector.scope === scope));
+      lesser = when.lesser = { ...caller, scopes };
+      covering.push(...inForce.filter((rule) => !covering.includes(rule) && when.withholds(rule)));
+    }
+    if (covering.some(({ selector }) => selector.scope === undefined)) return revoked(covering);
     grant = grants.find((each) => holdsScope(each.selector, lesser) && when.gives(each) && when.gives(each, lesser));
     if (!grant) return revoked(covering);
   }

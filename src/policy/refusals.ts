@@ -76,11 +76,20 @@ export interface Refusal extends Omit<Denial, "retry" | "reached" | "callId"> {
   note?: string;
 }
 
+export function invitesRetry({ code }: Refusal): boolean {
+  return REFUSALS[code].retry === "backoff";
+}
+
 export function describeRefusal(refusal: Refusal, callId: string, name: string): { denial: Denial; text: string } {
   const { code, note, reached = code === "outcome_unknown" ? "maybe" : "no", ...rest } = refusal;
   const kind: RefusalKind = REFUSALS[code];
   const denial: Denial = { code, retry: kind.retry, reached, callId, ...rest };
   const wasRunning = code === "revoked" && reached === "maybe";
-  const sentences = [kind.say(name, denial), wasRunning && "The call was stopped, and may have had effects.", note];
+  const sentences = [
+    kind.say(name, denial),
+    wasRunning && "The call was stopped, and may have had effects.",
+    reached === "maybe" && invitesRetry(refusal) && "An earlier round of it did run, and may have had effects.",
+    note,
+  ];
   return { denial, text: sentences.filter(Boolean).join(" ") };
 }

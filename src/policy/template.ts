@@ -4,6 +4,7 @@ import { type Config, configSchema } from "./config.ts";
 import { nameField } from "./fields.ts";
 import { isObject } from "./json.ts";
 import { unknownValue } from "./nearest.ts";
+import { versionsOf } from "./policy.ts";
 import { type Fault, fieldName, invalid, parseInput, Problem } from "./problem.ts";
 import {
   fill,
@@ -151,16 +152,17 @@ function placed(fault: Fault, base: Record<string, unknown>): Fault {
   return { ...fault, field: own < 0 ? `template.${fault.field}` : `${section}[${own}]${rest}` };
 }
 
-/** A tenant's own rule about a server that its template has dropped must not hold it at the version before. */
-function withoutStrayRules(own: Config, base: Config): Config {
-  const servers = { ...base.servers, ...own.servers };
-  const kept = (["grants", "approvals", "limits"] as const).flatMap((section) => {
-    const rules = own[section];
-    return rules
-      ? [[section, rules.filter(({ server }) => server === undefined || Object.hasOwn(servers, server))]]
-      : [];
+/**
+ * A tenant's own grant of a server or version that its template has dropped must not hold it at the template before.
+ * Its approvals and limits do, since the server may only have been renamed, and would then be rid of them.
+ */
+function withoutStrayGrants(own: Config, base: Config): Config {
+  const servers = new Map(Object.entries({ ...base.servers, ...own.servers }));
+  const grants = own.grants?.filter(({ server, version }) => {
+    const found = servers.get(server);
+    return found && (version === undefined || Object.hasOwn(versionsOf(found), version));
   });
-  return { ...own, ...Object.fromEntries(kept) };
+  return grants ? { ...own, grants } : own;
 }
 
 /** The config that a tenant's document stands for. `blueprint` is the template that it extends, if any. */
@@ -183,7 +185,7 @@ export function resolveConfig(
     throw invalid([unknownValue("vars", name, values.keys(), "The template needs a value for it.")]);
   };
   const base = mapText(template.own, (text, path) => fill(text, path, lookup)) as Record<string, unknown>;
-  const merged = merge(base, isSaved ? withoutStrayRules(own as Config, base) : own, []);
+  const merged = merge(base, isSaved ? withoutStrayGrants(own as Config, base) : own, []);
   const shared = new Set(sharedSecretsOf(blueprint).map(([, path]) => JSON.stringify(path)));
   try {
     const config = parseConfig(merged, local);

@@ -3,9 +3,11 @@
 import { entries, isObject, members, objectText, withMembers } from "../policy/json.ts";
 
 const TYPES = new Set<unknown>(["object", "array", "string", "number", "integer", "boolean", "null"]);
-/** Keywords whose keys are names, and keywords that hold data. Neither has keywords of its own. */
-const NAMED = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
-const DATA = new Set(["const", "enum", "default", "examples"]);
+/** Keywords that hold a schema or a list of them, and those that hold schemas by name. */
+const NESTED =
+  /^(items|prefixItems|additional(Items|Properties)|contains|propertyNames|(all|any|one)Of|not|if|then|else)$/;
+const NAMED = /^(properties|patternProperties|\$defs|definitions)$/;
+const NUMERIC = /^((exclusiveM|m)(in|ax)imum|(min|max)(Length|Items|Properties)|multipleOf)$/;
 
 function succeeds(attempt: () => unknown): boolean {
   try {
@@ -22,7 +24,7 @@ function pointedAt(root: unknown, reference: string): unknown {
   return keys.reduce((value, key) => (value as Record<string, unknown>)[key], root);
 }
 
-/** SDK 1.x compiles every output schema while it lists, and these are the mistakes that make that throw. */
+/** SDK 1.x compiles every output schema while it lists, and these are the usual mistakes that make that throw. */
 function compiles(schema: unknown, root: unknown): boolean {
   if (Array.isArray(schema)) return schema.every((each) => compiles(each, root));
   if (!isObject(schema)) return true;
@@ -32,7 +34,11 @@ function compiles(schema: unknown, root: unknown): boolean {
     if (keyword === "type") return [value].flat().every((type) => TYPES.has(type));
     if (keyword === "pattern") return isPattern(value);
     if (keyword === "required") return Array.isArray(value) && value.every((name) => typeof name === "string");
-    if (!NAMED.has(keyword)) return DATA.has(keyword) || compiles(value, root);
+    if (keyword === "enum") return Array.isArray(value) && value.length > 0;
+    // Both are habits of OpenAPI 3.0 and of JSON Schema's draft 4.
+    if (keyword === "nullable" || keyword === "id") return keyword === "nullable" && "type" in schema;
+    if (NUMERIC.test(keyword)) return typeof value === "number";
+    if (!NAMED.test(keyword)) return !NESTED.test(keyword) || compiles(value, root);
     if (!isObject(value) || (keyword === "patternProperties" && !Object.keys(value).every(isPattern))) return false;
     return compiles(Object.values(value), root);
   });

@@ -31,8 +31,8 @@ export interface Outgoing {
 /** Cloudflare's own answers when it could not open a connection to the origin, so that nothing was sent. */
 const CONNECT_FAILURES = new Set([521, 523, 525, 526, 530]);
 const GATEWAY_FAILURES = new Set([502, 503, 504, 520, 522, 524]);
-/** What servers of the official examples say to a session that they do not know. No tool's own error reads like it. */
-const LOST_SESSION = /^(bad request: )?(no valid|invalid( or missing)?) session id/i;
+/** What servers made from the official examples say to a session that they do not know, even under the request's id. */
+const LOST_SESSION = /^bad request: (no valid|invalid( or missing)?) session id/i;
 const ACCEPT = "application/json, text/event-stream";
 export const HEADER_MISMATCH = -32020;
 export const UNSUPPORTED_VERSION = -32022;
@@ -109,7 +109,8 @@ export async function errorAnswer(peer: Peer, response: Response, id: string | n
   const [message] = await Promise.try(parseMessages, text).catch(() => []);
   const error = message?.value.error;
   const words = isObject(error) ? String(error.message) : text;
-  if (status === 400 && peer.sessionId !== undefined && LOST_SESSION.test(words)) throw lostSession(status, "session");
+  const isLost = LOST_SESSION.test(words) || /^invalid or missing session id$/i.test(text);
+  if (status === 400 && peer.sessionId !== undefined && isLost) throw lostSession(status, "session");
   if (!message || !isObject(error)) throw failure;
   // A transport's rejection comes before any handler has seen the request, so it carries no id.
   const complaint = status === 400 && message.value.id !== id ? String(error.message) : "";

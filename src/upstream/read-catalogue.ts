@@ -107,9 +107,10 @@ async function readLists({ peer, ...about }: Greeting, signal: AbortSignal, know
   for (const kind of LIST_KINDS) {
     if (!about.capabilities[LISTS[kind].capability]) continue;
     data[kind] = await readList(kind, reading).catch((thrown: unknown) => {
-      // A server whose prompts or resources cannot be listed still has its tools.
+      // A server whose prompts or resources cannot be listed still has its tools. A failure that will pass is tried again.
       const { message, details } = asUpstreamError(thrown);
-      if (kind === "tools" || details.stale || signal.aborted) throw thrown;
+      const willPass = details.stale || details.down || details.status === 429 || signal.aborted;
+      if (kind === "tools" || willPass) throw thrown;
       data.withheld.push({ kind, name: "*", reason: message });
       return [...(known?.[kind].values() ?? [])];
     });

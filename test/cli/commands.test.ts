@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { quote } from "../../src/cli/output.ts";
+import { payments } from "../connections/provider.ts";
 import { startCommand } from "../support/command.ts";
 import { connectAgent, sendJson, serve, sharedGateway, startUpstream, supportDesk, tool } from "../support/index.ts";
 import { terminal } from "./helpers.ts";
@@ -107,6 +108,9 @@ test("an imported token reaches its upstream, and is never printed or written to
   await cli.ok("apply");
   expect(await agent.call("desk__close_ticket")).toBeRefused("upstream_rejected");
   expect(await cli.run("doctor")).toMatchObject({ code: 4, stdout: expect.stringMatching(/fail .*desk: .*secret/) });
+
+  await cli.ok("secrets delete desk-token");
+  expect(await cli.ok("apply")).toContain("The secret desk-token is not set");
 });
 
 test("a call waits for approval, with its arguments shown digit for digit", async () => {
@@ -154,6 +158,7 @@ test("a named token revokes across a template's tenants, within its role", async
   await cli.ok("apply base.json --template base");
   await admin.configure({ extends: "base" });
   expect(await agent.call("shared__close_ticket")).toSucceed();
+  delete cli.env.CALLGATE_TENANT;
   cli.env.CALLGATE_ADMIN_TOKEN = (await cli.ok("tokens create oncall --role revoke")).trim();
 
   const { id, by } = await cli.json("revoke shared__close_ticket --fleet");
@@ -222,4 +227,29 @@ test("with a local and a deployed gateway it asks which, and sends a stored toke
   expect(unsaid.stderr).toContain("Say which gateway");
   expect(elsewhere.stderr).toContain("Set CALLGATE_ADMIN_TOKEN");
   expect(seen).toEqual(["Bearer real"]);
+});
+
+test("connections remove catches a mistyped user, and does not exit 0 while the provider honours the tokens", async () => {
+  const { gateway, admin, agent, provider, connect } = await payments();
+  const cli = terminal(gateway, admin.name);
+  await connect();
+  expect(await cli.ok("connections --user alice")).toMatch(/stripe +connected/);
+  expect(await cli.run("connections remove stripe --user alcie")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('"alice"'),
+  });
+  expect(await agent.call("stripe__echo")).toSucceed();
+  provider.before = (_, response) => (sendJson(response, {}, 503), true);
+
+  expect(await cli.run("connections remove stripe --user alice")).toMatchObject({
+    code: 3,
+    stdout: expect.stringMatching(/Provider tokens +pending/),
+  });
+  expect(await agent.call("stripe__echo")).toBeRefused("revoked");
+});
+
+test("a token that is made with CALLGATE_TENANT set is for that tenant", async () => {
+  const { gateway, admin } = await supportDesk();
+  const made = await terminal(gateway, admin.name).json(`tokens create ops-${admin.name} --role admin`);
+  expect(made.tenant).toBe(admin.name);
 });

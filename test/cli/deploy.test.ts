@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { terminal } from "./helpers.ts";
@@ -63,4 +63,30 @@ test("the real wrangler builds the Worker from the config that deploy writes", a
   const { code, stderr } = await terminal().run("deploy --dry-run --name staging --domain mcp.example.test");
   expect(code, stderr).toBe(0);
   expect(stderr).toMatch(/env\.TENANT \(Tenant\).*env\.AUDIT \(staging-audit\)/s);
+});
+
+test("a new domain is not taken unasked, and is remembered only once it is deployed", async () => {
+  const { cli, account, mend, kept } = withAccount({ failAt: "deploy" });
+  const line = "deploy --domain mcp.example.test";
+  expect(await cli.run(line)).toMatchObject({ code: 1, stderr: expect.stringContaining("--take-domain") });
+  expect(account().steps).toEqual([]);
+
+  expect((await cli.run(`${line} --take-domain`)).code).toBe(1);
+  expect(kept().domain).toBeUndefined();
+  mend();
+  await cli.ok(`${line} --take-domain`);
+  expect(await cli.ok("deploy")).toContain("https://mcp.example.test");
+});
+
+test("a restored backup is kept out of git, and is not uploaded against the environment", async () => {
+  const { cli, account } = withAccount();
+  const secrets = { CALLGATE_ADMIN_TOKEN: "retired".repeat(6) };
+  mkdirSync(join(cli.cwd, ".callgate"));
+  cli.write(".callgate/deployment.json", JSON.stringify({ name: "callgate", secrets }));
+  cli.env.CALLGATE_ADMIN_TOKEN = "current".repeat(6);
+
+  expect(await cli.run("deploy")).toMatchObject({ code: 1, stderr: expect.stringContaining("Make them agree") });
+
+  expect(account().steps).toEqual(["secret list"]);
+  expect(readFileSync(join(cli.cwd, ".callgate/.gitignore"), "utf8")).toContain("deployment.json");
 });

@@ -137,6 +137,19 @@ test("a tenant's own grant cannot keep a server that its template drops", async 
   expect(upstream.calls).toHaveLength(1);
 });
 
+test("a template that renames a server does not rid a tenant of its own approvals", async () => {
+  const { upstream, template, T, add } = await saas("renaming");
+  const own = { grants: [{ server: "desk" }], approvals: [{ server: "desk", tool: "close_ticket" }] };
+  const initech = await add("initech", own);
+  const renamed = { ...template, servers: { help: template.servers.desk }, grants: [{ server: "help" }] };
+
+  expect((await fleet.api("PUT", T, renamed)).body.tenants.reasons).toMatchObject([{ tenant: "renaming-initech" }]);
+
+  expect(await initech.call("help__close_ticket")).toBeRefused("unknown_tool");
+  expect(await initech.call("desk__close_ticket")).toBeRefused("approval_required");
+  expect(upstream.calls).toEqual([]);
+});
+
 test("a template's secret goes to the template's servers and nowhere else", async () => {
   const { api, ok } = fleet;
   const { upstream, template, T, documentOf, acme } = await saas("guarded");
@@ -203,6 +216,8 @@ test("a pending change arrives after a restart, and shared secrets outlive a cha
   expect(await api("POST", "/reencrypt")).toMatchObject({ status: 202, body: { oldKeysNeeded: true } });
   await gateway.heal();
   expect(await ok("POST", "/reencrypt")).toMatchObject({ oldKeysNeeded: false, unreadable: 0 });
+  await gateway.restart({ vars: { CALLGATE_ENCRYPTION_KEY: `${oldKey},${newKey}-mistyped` } });
+  expect(await ok("POST", "/reencrypt")).toMatchObject({ oldKeysNeeded: true, resealed: 0 });
   await gateway.restart({ vars: { CALLGATE_ENCRYPTION_KEY: newKey } });
 
   for (const agent of [acme, await add("initech")]) expect(await agent.call("desk__list_tickets")).toSucceed();

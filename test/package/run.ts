@@ -35,7 +35,7 @@ function pack() {
 
 async function tryInstalling(source: string) {
   const project = scratchFolder();
-  writeFileSync(join(project, "package.json"), "{}");
+  run(project, "npm", "init", "-y");
   run(project, "npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", source);
 
   const transcript = await followReadme(project, join(project, "node_modules/.bin/callgate"));

@@ -1,5 +1,6 @@
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, test } from "vitest";
+import { LIMITS } from "../../src/policy/limits.ts";
 import { ERAS, supportDesk, tool } from "../support/index.ts";
 import { connectSdk1 } from "../support/sdk.ts";
 import { ERA_PAIRS, speaking, textOf } from "./helpers.ts";
@@ -242,4 +243,15 @@ test("an older upstream is not asked for a task, which no revocation could stop"
   const { agent, upstream } = await supportDesk({ upstream: { era: "legacy" }, agent: { era: "legacy" } });
   expect(await agent.request("tools/call", { name: "desk__echo", task: { ttl: 60_000 } })).toSucceed();
   expect(upstream.calls[0].params).toEqual({ name: "echo" });
+});
+
+test.for([
+  [LIMITS.inputRounds, undefined],
+  [LIMITS.inputRounds + 1, "outcome_unknown"],
+])("an older client's call that is asked for input %i times ends with the refusal %s", async ([rounds, code]) => {
+  let asked = 0;
+  const run = () => (asked++ < Number(rounds) ? { resultType: "input_required", requestState: "more" } : "done");
+  const { agent } = await supportDesk({ upstream: { tools: [tool("nag", { run })] }, agent: { era: "legacy" } });
+  expect((await agent.call("desk__nag")).denial?.code).toBe(code);
+  expect(asked).toBe(LIMITS.inputRounds + 1);
 });

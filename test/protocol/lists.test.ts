@@ -214,7 +214,10 @@ test("the status says what is wrong with a server in words that can be acted on"
 
 test("schemas that SDK 1.x cannot take cost it no tool, and reach a 2026-07-28 client as they are", async () => {
   const output = (fields) => ({ outputSchema: { type: "object", ...fields } });
-  const sound = output({ properties: { type: { $ref: "#/$defs/a~1b" } }, $defs: { "a/b": { const: { type: 1 } } } });
+  const sound = output({
+    properties: { type: { $ref: "#/$defs/a~1b" } },
+    $defs: { "a/b": { const: { type: 1 }, example: { type: "x" } } },
+  });
   const tools = [
     tool("sound", sound),
     tool("bare", { inputSchema: { type: "object", properties: { any: true, none: false } } }),
@@ -223,6 +226,10 @@ test("schemas that SDK 1.x cannot take cost it no tool, and reach a 2026-07-28 c
     tool("dangling", output({ properties: { a: { $ref: "#/$defs/gone" } } })),
     tool("remote", output({ properties: { a: { $ref: "other.json" } } })),
     tool("float", output({ properties: { a: { type: "float" } } })),
+    tool("nullable", output({ properties: { a: { nullable: true, allOf: [{ type: "string" }] } } })),
+    tool("draft4", output({ properties: { a: { type: "number", minimum: 0, exclusiveMinimum: true } } })),
+    tool("named", output({ id: "ticket" })),
+    tool("no_choice", output({ properties: { a: { items: { enum: [] } } } })),
     tool("pattern", output({ properties: { a: { type: "string", pattern: "(?P<name>a)" } } })),
   ];
   const { admin, agent } = await supportDesk({ upstream: { tools } });

@@ -29,7 +29,7 @@ export async function followReadme(cwd: string, program?: string) {
   const upstreams = [await startUpstream(), await startUpstream({ stateful: true })];
   const urls = upstreams.map(({ url }) => url);
   const [install, init, dev] = setUp.trim().split("\n");
-  assert.match(`${install}\n${dev}`, /^npm install \S+\nnpx callgate dev$/);
+  assert.match(`${install}\n${dev}`, /^npm init -y && npm install \S+\nnpx callgate dev$/);
 
   const printed = [await shell(npx + init.replaceAll(/https:\S+/g, () => urls.shift()!), cwd)];
   const gateway = startCommand(["dev", "--port", "0"], { cwd, program });

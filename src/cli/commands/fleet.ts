@@ -3,7 +3,7 @@ import type { AdminInput } from "../../client/admin.ts";
 import { futureTime, gatewayCommand, type GatewayOptions } from "../options.ts";
 import { count, EXIT, jsonLines, note, print, report, table, working } from "../output.ts";
 import { everyItem } from "../pages.ts";
-import { openGateway } from "../target.ts";
+import { namedTenant, openGateway } from "../target.ts";
 import { confirmation } from "../views.ts";
 
 type TokenOptions = GatewayOptions & Pick<AdminInput<"createToken">["body"], "role"> & { expires?: string };
@@ -76,10 +76,11 @@ function addTokens(tokens: Command): void {
   });
   gatewayCommand(tokens, "create <name>", "make one, and print it alone, for $(...) to capture")
     .addOption(new Option("--role <role>", "what it may do").choices(["read", "revoke", "admin"]).makeOptionMandatory())
-    .option("-t, --tenant <name>", "the one tenant that it works for")
+    .option("-t, --tenant <name>", "the one tenant that it works for (default: CALLGATE_TENANT, else all)")
     .option("--expires <time>", "as in 90d or 2030-01-31T12:00:00Z", futureTime)
     .action(async (name: string, options: TokenOptions) => {
-      const { role, tenant, expires: expiresAt } = options;
+      const { role, expires: expiresAt } = options;
+      const tenant = namedTenant(options);
       const created = await openGateway(options).admin.createToken({ body: { name, role, tenant, expiresAt } });
       note([
         `Made ${created.id} with the role ${role} for ${tenant ?? "every tenant"}. The token is given only this once.`,
@@ -93,10 +94,12 @@ function addTokens(tokens: Command): void {
 
 async function reencrypt(options: GatewayOptions): Promise<void> {
   const answer = await working("Waiting for the tenants", openGateway(options).admin.reencrypt());
+  if (answer.unreadable > 0) process.exitCode = EXIT.no;
   report(options, answer, [
     `Encrypted ${count(answer.resealed, "value")} again.`,
     ...confirmation(answer),
-    answer.unreadable > 0 && `${count(answer.unreadable, "value")} could be read under none of the keys.`,
+    answer.unreadable > 0 &&
+      `${count(answer.unreadable, "value")} could be read under none of the keys. Check their spelling.`,
     answer.oldKeysNeeded ? "Keep the older keys, and run this again." : "The older keys are no longer needed.",
   ]);
 }

@@ -86,11 +86,16 @@ export function agentCells(report: AgentReport & { tenant?: string }, here: stri
   ];
 }
 
-function Spread({ tenants: { total, confirmed, pending } }: Pick<Answer<"getFleetReceipt">, "tenants">): Child {
+/** After a lift, it is the lift that tenants confirm. */
+function Spread({
+  status,
+  tenants: { total, confirmed, pending },
+}: Pick<Answer<"getFleetReceipt">, "status" | "tenants">): Child {
   if (confirmed === total) return <p class="notice good">Confirmed by every tenant ({total}).</p>;
   return (
     <p class="notice warn">
-      Confirmed by {confirmed} of {count(total, "tenant")}. It does not hold yet in {pending.slice(0, 20).join(", ")}
+      Confirmed by {confirmed} of {count(total, "tenant")}. It{" "}
+      {status === "lifted" ? "still holds" : "does not hold yet"} in {pending.slice(0, 20).join(", ")}
       {pending.length > 20 && " and others"}. Callgate keeps trying.
     </p>
   );
@@ -131,7 +136,7 @@ export async function receiptPage({ ask, may, tenant, base, form, show }: Desk):
           <div class="notice">
             <Outcome receipt={receipt} subject={["One agent", "Agents"]} />
           </div>
-          {"tenants" in receipt && <Spread tenants={receipt.tenants} />}
+          {"tenants" in receipt && <Spread status={status} tenants={receipt.tenants} />}
           {"uncounted" in receipt && receipt.uncounted > 0 && (
             <p class="notice warn">
               The attempts in {count(receipt.uncounted, "tenant")} could not be counted just now.
