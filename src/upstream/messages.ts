@@ -2,9 +2,10 @@ import { createParser } from "eventsource-parser";
 import { elements, type Entry, isObject, type Members, twoLevels } from "../policy/json.ts";
 import { LIMITS } from "../policy/limits.ts";
 import { chunksOf, mediaType, readText } from "./body.ts";
+import { parseOutline } from "./outline.ts";
 import { UpstreamError } from "./upstream-error.ts";
 
-/** One JSON-RPC message, both as text and parsed. Only the text is ever passed on. */
+/** One JSON-RPC message, both as text and parsed in outline. Only the text is ever passed on. */
 export interface Message {
   text: string;
   fields: Members;
@@ -33,7 +34,7 @@ function unreadable(): UpstreamError {
 export function parseMessages(text: string): Message[] {
   let value: unknown;
   try {
-    value = JSON.parse(text);
+    value = parseOutline(text);
   } catch {
     throw unreadable();
   }

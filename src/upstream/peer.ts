@@ -186,7 +186,8 @@ export async function request(peer: Peer, own: OwnRequest, redirects: number = 0
       return [answered, await answerOf(peer, answered, id)] as const;
     });
     if (isObject(value.result)) {
-      return { json: fields.get("result") ?? "{}", result: value.result, headers: response.headers, url: peer.url };
+      const json = fields.get("result") ?? "{}";
+      return { json, result: JSON.parse(json) as OwnAnswer["result"], headers: response.headers, url: peer.url };
     }
     const rpcCode = Number(isObject(value.error) && value.error.code);
     const details = { rpcCode, status: response.status };

@@ -47,7 +47,7 @@ export type Figures = Awaited<ReturnType<typeof turn>>;
 /** Warms each contender, then lets them take turns. Prints and returns the median of each one's rounds. */
 export async function compare(upstream: BenchUpstream, contenders: Contender[]): Promise<Figures[]> {
   const run = (contender: Contender) => turn(upstream, contender, after(settings.seconds / ROUNDS));
-  // A Node proxy takes about five seconds of load to reach its speed, which is twice the one that it starts at.
+  // A Node proxy takes about five seconds of load to reach its speed.
   for (const contender of contenders) await turn(upstream, contender, after(settings.seconds * 0.6));
   const rounds: Figures[][] = contenders.map(() => []);
   for (let round = 0; round < ROUNDS; round++) {

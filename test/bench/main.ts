@@ -3,7 +3,7 @@ import { Argument, Command, InvalidArgumentError } from "commander";
 import { stopAll } from "../support/cleanup.ts";
 import { audit } from "./cases/audit.ts";
 import { cold, cost } from "./cases/cost.ts";
-import { download, latency, small, sse, upload } from "./cases/relay.ts";
+import { download, latency, rival, small, sse, upload } from "./cases/relay.ts";
 import { refused, revoke, slow, streams } from "./cases/revocation.ts";
 import { fleet, growth, list, rules, tenants } from "./cases/scale.ts";
 import { missed } from "./report.ts";
@@ -12,6 +12,7 @@ import { startBenchUpstream, type BenchUpstream } from "./upstream.ts";
 
 const CASES: Record<string, [(upstream: BenchUpstream) => Promise<void>, string]> = {
   small: [small, "small calls on 64 connections, by key and JWT, in both eras"],
+  rival: [rival, "the same beside civic, the fastest other proxy"],
   latency: [latency, "small calls on one connection"],
   sse: [sse, "answers as event streams, on 64 connections"],
   upload: [upload, "1 MB arguments, on 8 connections"],

@@ -10,7 +10,17 @@ import {
   withMembers,
 } from "../../src/policy/json.ts";
 import { duplicateKey } from "../../src/policy/strict-json.ts";
-import { assertSame, awkwardString, documentText, objectText, parseExactly, RUNS, valueText } from "./texts.ts";
+import { parseOutline } from "../../src/upstream/outline.ts";
+import {
+  assertSame,
+  awkwardString,
+  damaged,
+  documentText,
+  objectText,
+  parseExactly,
+  RUNS,
+  valueText,
+} from "./texts.ts";
 
 const withoutStrings = (text: string) => text.replace(/"(\\.|[^"\\])*"/g, "");
 
@@ -82,6 +92,25 @@ test("canonical ignores layout and the order of keys, and tells apart integers t
     const reversed = Object.fromEntries(Object.entries(value).reverse());
     expect(canonical(JSON.stringify(reversed, null, 2))).toBe(canonical(JSON.stringify(value)));
     expect(canonical(`[${integer}]`)).not.toBe(canonical(`[${integer + 1n}]`));
+  });
+  return fc.assert(property, RUNS);
+});
+
+test("an outline is refused exactly when JSON.parse refuses, and differs only in its long strings", () => {
+  const attempt = (parse: () => unknown) => {
+    try {
+      return { value: parse() };
+    } catch {
+      return undefined;
+    }
+  };
+  const property = fc.property(fc.oneof(documentText, damaged(documentText)), fc.nat(12), (text, long) => {
+    const blank = (string: string) => (string.length - 1 > long ? '""' : string);
+    const expected = attempt(() => (JSON.parse(text), JSON.parse(text.replace(/"(\\.|[^"\\])*"/g, blank))));
+    assertSame(
+      attempt(() => parseOutline(text, long)),
+      expected,
+    );
   });
   return fc.assert(property, RUNS);
 });

@@ -67,6 +67,9 @@ export async function revoke(upstream: BenchUpstream) {
   await turn(upstream, ours, after(settings.seconds / 3));
   const { gateway, admin, callers } = ours;
   await profiled(gateway, "callgate", () => revokeUnderLoad(admin, callers, callers.length, "revocation under load"));
+  // The whole load saturates the one workerd that stands in for three isolates, the object and D1.
+  const half = callers.slice(0, callers.length / 2);
+  await revokeUnderLoad(admin, half, half.length, "revocation under half the load");
 }
 
 export async function refused(upstream: BenchUpstream) {
