@@ -5,7 +5,7 @@ import { type RevocationInput, selectorOf } from "../policy/revocation.ts";
 import type { Selector } from "../policy/selector.ts";
 import { type Core, perTenant, ringBy } from "../tenant/core.ts";
 import type { ReceiptQuery } from "../tenant/revocations/receipts.ts";
-import { noteOf, samenessOf } from "../tenant/revocations/revocations.ts";
+import { newRevocation, noteOf, samenessOf } from "../tenant/revocations/revocations.ts";
 import { table } from "../tenant/store.ts";
 import { changeFleet } from "./change.ts";
 import { type Coverage, forgetJob, type Progress, progressOf, resumeJob, startJob, type Topic } from "./jobs.ts";
@@ -65,28 +65,14 @@ export function repeatRevocation(core: Core, input: RevocationInput): string | u
 export function revokeFleet(core: Core, input: RevocationInput, target: Selector, by: string): string {
   const repeated = repeatRevocation(core, input) ?? repeatRevocation(core, { ...input, ...target });
   if (repeated !== undefined) return repeated;
-  const { reason, message, expiresAt, issuedBefore, keepListed } = input;
   const id = randomId("rev");
-  const revocation: FleetRevocation = {
-    id,
-    revision: core.meta.revision + 1,
-    at: isoTime(Date.now()),
-    by,
-    owner: "fleet",
-    target,
-    status: "active",
-    reason,
-    message,
-    expiresAt,
-    issuedBefore,
-    keepListed,
-  };
+  const revocation: FleetRevocation = newRevocation(core, id, { owner: "fleet", by }, target, input);
   changeFleet(core, noteOf("revocation.create", by, revocation), () => {
     const entry = { revocation, forms: [formOf(selectorOf(input), input), formOf(target, input)] };
     activeOf(core).set(id, entry);
     active.put(core, [id], entry);
     startJob(core, topicOf(id));
-    if (expiresAt !== undefined) ringBy(core, Date.parse(expiresAt));
+    if (input.expiresAt !== undefined) ringBy(core, Date.parse(input.expiresAt));
   });
   return id;
 }

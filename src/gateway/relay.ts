@@ -112,11 +112,14 @@ async function converse(passage: Passage, reply: Reply): Promise<Conversed | Sto
 }
 
 /** What the agent is told. Once the upstream may have acted, no refusal says that it did not. */
-function honest(refusal: Refusal, sent: boolean, origin: string): Refusal {
+function honest(refusal: Refusal, { visit, relayed, flight }: Passage): Refusal {
   const { code, note, revision, revocation, url } = refusal;
-  if (!sent) {
-    if (code === "outcome_unknown") return { code: "authority_unavailable", note };
-    return url === undefined ? refusal : { ...refusal, url: origin + url };
+  if (!flight.sent) {
+    const linked = url === undefined ? refusal : { ...refusal, url: visit.origin + url };
+    const unsent: Refusal = code === "outcome_unknown" ? { code: "authority_unavailable", note } : linked;
+    // A client's SDK hides the rounds, so a harness that tries again would begin with the first.
+    const isLaterRound = relayed.question.call.previous !== undefined;
+    return isLaterRound && invitesRetry(unsent) ? { ...unsent, reached: "maybe" } : unsent;
   }
   return code === "revoked"
     ? { code, note, revision, revocation, reached: "maybe" }
@@ -136,10 +139,7 @@ function haltOf(error: unknown, sent: boolean): Halt {
 /** Ends a call that has no answer to relay: tells the client why, and an older upstream to stop. */
 async function abandon(passage: Passage, reply: Reply, halt: Halt): Promise<Ending> {
   const { visit, relayed, flight, pending } = passage;
-  let refusal = halt.refusal && honest(halt.refusal, flight.sent, visit.origin);
-  // A client's SDK hides the rounds, so a harness that tries again would begin with the first.
-  if (refusal && relayed.question.call.previous !== undefined && invitesRetry(refusal))
-    refusal = { ...refusal, reached: "maybe" };
+  const refusal = halt.refusal && honest(halt.refusal, passage);
   const refusing = { ...relayed, modern: visit.view.client.modern, callId: flight.id };
   reply.end(refusal && (urlElicitation(visit, relayed, refusal, flight.id) ?? refusalText(refusing, refusal)));
   if (pending) {

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { ApplyOptions } from "../apply.ts";
 import type { InitOptions } from "../init.ts";
 import { stateOption, templateOption, tenantCommand } from "../options.ts";
-import { jsonLines, print } from "../output.ts";
+import { jsonLines, print, report } from "../output.ts";
 
 // The readers and the config's checks are loaded when they are needed, so that a revocation does not wait for them.
 
@@ -32,8 +32,7 @@ export function addConfig(program: Command): void {
       const { checkOffline, located, readConfig } = await import("../config-file.ts");
       const config = readConfig(file);
       const isWhole = await located(config, () => checkOffline(config, template));
-      if (json) return print(jsonLines({ file: config.file, valid: true, needsTemplate: !isWhole }));
-      print([
+      report({ json }, { file: config.file, valid: true, needsTemplate: !isWhole }, [
         `${config.file} is valid.`,
         !isWhole && "To check it against its template, run `callgate apply --dry-run`.",
       ]);

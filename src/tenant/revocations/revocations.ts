@@ -184,6 +184,18 @@ function checkRoom(core: Core, user: string): void {
   );
 }
 
+/** A revocation as the next change will store it, in a tenant or in the fleet. */
+export function newRevocation(
+  core: Core,
+  id: string,
+  { owner, by }: Author,
+  target: Selector,
+  { reason, message, expiresAt, issuedBefore, keepListed }: RevocationInput,
+): Omit<Revocation, "inFlight" | "lastAllowedAt"> {
+  const made = { id, revision: core.meta.revision + 1, at: isoTime(Date.now()), by, owner, target };
+  return { ...made, status: "active", reason, message, expiresAt, issuedBefore, keepListed };
+}
+
 /** Whether this owner has this very revocation in force. */
 export function isRepeat(core: Core, input: RevocationInput, { owner }: Author): boolean {
   return memoryOf(core).bySameness.has(samenessOf(owner, selectorOf(input), input, undefined));
@@ -197,7 +209,6 @@ export async function revoke(
   extras: Extras = {},
 ): Promise<Revocation> {
   const { owner, by } = author;
-  const { reason, message, expiresAt, issuedBefore, keepListed } = input;
   const target = selectorOf(input);
   const memory = memoryOf(core);
   const repeated = memory.bySameness.get(samenessOf(owner, target, input, extras.id))?.revocation;
@@ -207,18 +218,7 @@ export async function revoke(
   tally(core);
   const id = extras.id ?? randomId("rev");
   const revocation: Revocation = repeated ?? {
-    id,
-    revision: core.meta.revision + 1,
-    at: isoTime(Date.now()),
-    by,
-    owner,
-    target,
-    status: "active",
-    reason,
-    message,
-    expiresAt,
-    issuedBefore,
-    keepListed,
+    ...newRevocation(core, id, author, target, input),
     inFlight: { finished: 0, cut: 0, unconfirmed: 0 },
     lastAllowedAt: lastAllowedAt(core, ruleOf(id, 0, target, input)),
   };

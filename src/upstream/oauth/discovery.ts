@@ -99,10 +99,14 @@ export function metadataUrls({ origin, pathname }: URL): [oauth: string, inserte
 async function describeIssuer(issuer: string, local: boolean): Promise<Metadata> {
   const url = URL.parse(issuer);
   if (!url) throw rejected("The server's OAuth metadata names an issuer that is not a URL. Set auth.issuer.");
-  const own = metadataSchema.refine((metadata) => withoutSlash(metadata.issuer) === withoutSlash(issuer));
+  const seen: string[] = [];
+  const own = metadataSchema.refine((metadata) => {
+    seen.push(metadata.issuer);
+    return withoutSlash(metadata.issuer) === withoutSlash(issuer);
+  });
   const metadata = await firstDocument(metadataUrls(url), own, local);
   if (metadata) return metadata;
-  const named = URL.parse((await firstDocument(metadataUrls(url), metadataSchema, local))?.issuer ?? "");
+  const named = URL.parse(seen[0] ?? "");
   if (named) {
     const other = withoutSlash(named.origin + named.pathname).slice(0, FIELD_LIMITS.textLength);
     throw rejected(
